@@ -1,0 +1,109 @@
+"""The Flower ClientApp: the same one in every runtime."""
+
+import logging
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import torch
+from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from client.label_issues import rank_labels, write_label_issues
+from client.site import Site
+from client.state import StateStore
+from client.trainers import TRAINERS
+from client.visit import Visit
+from common import messages
+from common.classifier import Classifier
+from common.devices import seeded, using_threads
+from common.messages import Envelope, Job, pack, tensors_in, values_in
+from common.seeds import derive_seed
+
+logger = logging.getLogger("fedlnl.site")
+
+Handler = Callable[[Site, RecordDict], RecordDict]
+_SITE_FAILED = 2  # Flower's code for an exception in a ClientApp
+
+_reused_classifier = lru_cache(maxsize=1)(Classifier)
+
+
+class Refusal(Exception):
+    """A request that the site will not serve. Its text goes to the server, so it says nothing about the data."""
+
+
+def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
+    """`find_site` returns the site that a node stands for."""
+
+    def serving(handler: Handler) -> Callable[[Message, Context], Message]:
+        return lambda message, context: _answer(message, partial(find_site, context), handler)
+
+    app = ClientApp()
+    app.query("hello")(serving(_hello))
+    app.train()(serving(partial(_run_step, "train")))
+    app.query("finish")(serving(_finish))
+    for step in {step for trainer in TRAINERS.values() for step in trainer.steps}:
+        app.query(step)(serving(partial(_run_step, step)))
+    return app
+
+
+def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -> Message:
+    try:
+        site = find_site()
+        with using_threads(site.threads):
+            content = handler(site, message.content)
+        content[messages.ENVELOPE] = ConfigRecord(values_in(message.content, messages.ENVELOPE))
+        return Message(content, reply_to=message)
+    except Refusal as refusal:
+        reason = str(refusal)
+    except (torch.OutOfMemoryError, MemoryError):
+        reason = "it ran out of memory; lower runtime.workers or train.batch_size"
+    except Exception as error:
+        # An exception's text can quote rows or file names, so only its type leaves the site.
+        logger.exception("The site could not answer a %s message", message.metadata.message_type)
+        reason = f"it failed with {type(error).__name__}; the site's own log has the details"
+    return Message(Error(_SITE_FAILED, reason), reply_to=message)
+
+
+def _hello(site: Site, request: RecordDict) -> RecordDict:
+    values = {
+        "name": site.name,
+        "protocol": messages.PROTOCOL_VERSION,
+        "version": messages.PACKAGE_VERSION,
+        "classes": messages.hash_classes(site.classes),
+        "fingerprint": site.rows.fingerprint(),
+        "rows": len(site.rows),
+        "shape": list(site.rows.shape),
+    }
+    return pack(values, arrays=site.feature_sums())
+
+
+def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
+    header = values_in(request, messages.ENVELOPE)
+    if header.get("protocol") != messages.PROTOCOL_VERSION:
+        raise Refusal(f"it runs fedlnl {messages.PACKAGE_VERSION}, which speaks another protocol")
+    envelope = Envelope(**header)
+    job = Job.model_validate_json(values_in(request, messages.JOB)["json"])
+    if job.method.name not in TRAINERS:
+        raise Refusal("the method is not installed there")
+    classifier = _reused_classifier(job.model, site.rows.shape, len(site.classes), site.device, job.precision)
+    classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
+    store = StateStore(site.state_folder, envelope)
+    return Visit(site, job, envelope, request, values_in(request), classifier, store.load()), store
+
+
+def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
+    visit, store = _open_visit(site, request)
+    trainer = TRAINERS[visit.job.method.name]
+    if step not in ("train", *trainer.steps):
+        raise Refusal("the method has no such step")
+    with seeded(derive_seed(visit.job.seed, "visit", *visit.place), site.device):
+        reply: RecordDict = getattr(trainer(visit), step)()
+    store.save(visit.state)
+    return reply
+
+
+def _finish(site: Site, request: RecordDict) -> RecordDict:
+    visit, _ = _open_visit(site, request)
+    ranking = rank_labels(site, visit.classifier, tensors_in(request, messages.ARRAYS).get("transition"))
+    write_label_issues(site, ranking)
+    return pack({"flagged": int(ranking.flagged.sum())})

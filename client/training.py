@@ -1,0 +1,58 @@
+"""The one local training loop, which every method runs with its own loss."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from client.batches import Batch, epoch_batches
+from client.visit import Visit
+from common.models import find_architecture
+from common.seeds import derive_seed
+from common.settings import TrainSettings
+
+
+def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
+    """Train the visit's classifier on the site's rows, and return the mean loss, still on the device."""
+    settings, network = visit.job.train, visit.classifier.network
+    optimizer = _new_optimizer(network, settings, visit.values["lr"])
+    # A stream of its own, so that all methods see the same batches whatever else they draw.
+    generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
+    inputs, labels = visit.site.tensors
+    total = torch.zeros((), device=visit.site.device)
+    for _ in range(settings.epochs):
+        network.train()
+        for batch in epoch_batches(inputs, labels, settings.batch_size, _max_shift(visit), generator):
+            if len(batch.labels) == 1:
+                _freeze_batch_norm(network)
+            loss = batch_loss(batch)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            total.add_(loss.detach(), alpha=len(batch.labels))
+    return total / (settings.epochs * len(labels))
+
+
+def _new_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> torch.optim.Optimizer:
+    """Momentum starts afresh at each visit, as the weights have moved since the last."""
+    network.zero_grad()
+    parameters = list(network.parameters())
+    fused = parameters[0].device.type in ("cpu", "cuda")
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(parameters, lr, settings.momentum, weight_decay=settings.weight_decay, fused=fused)
+    adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    return adam(parameters, lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=fused)
+
+
+def _max_shift(visit: Visit) -> int | None:
+    shape, augment = visit.site.rows.shape, visit.job.train.augment
+    architecture = find_architecture(visit.job.model, shape)
+    wanted = architecture.convolutional if augment == "auto" else augment
+    return architecture.max_shift if wanted and len(shape) == 3 else None
+
+
+def _freeze_batch_norm(network: nn.Module) -> None:
+    """One row has no batch statistics, so it is normalised by the running ones. Only an epoch's end can follow."""
+    for module in network.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.eval()

@@ -1,0 +1,1 @@
+"""Readers for data sets and for the files that users save."""

@@ -1,0 +1,47 @@
+"""Where and how precisely tensors are computed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from common.errors import InputError
+from common.settings import Precision
+
+
+def choose_device(setting: str, worker: int = 0) -> torch.device:
+    """Resolve the `device` setting. Workers take the GPUs in turn, unless it names one."""
+    gpus = 0 if setting == "cpu" else torch.cuda.device_count()
+    if setting == "cpu" or (setting == "auto" and not (gpus and torch.cuda.is_available())):
+        return torch.device("cpu")
+    index = int(setting.partition(":")[2] or worker % max(gpus, 1))
+    if index >= gpus:
+        raise InputError(f"device={setting} is not available: PyTorch sees {gpus or 'no'} GPUs. Use device=auto.")
+    return torch.device("cuda", index)
+
+
+def uses_bfloat16(precision: Precision, device: torch.device) -> bool:
+    if precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision == "bf16"
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators inside the block, and leave the caller's as they were."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for index in gpus:
+            torch.cuda.default_generators[index].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,80 @@
+"""Stored files: written whole or not at all, and marked with a format version."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from common.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has succeeded.
+
+    `durable` also guards against a power cut, at the cost of waiting for the disk.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def read_text(path: Path) -> str:
+    """Read a file that a user wrote."""
+    with reading(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the ways in which a user's file fails to open into messages."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the path and its rights.") from None
+    except UnicodeDecodeError:
+        raise InputError(f'{path} is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).') from None
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+        version = content.pop("format_version")
+    except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged, or was not written by fedlnl. Restore it from a copy.") from None
+    check_format(path, version)
+    return dict(content)
+
+
+def check_format(path: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path} has format version {version}, and this fedlnl reads {FORMAT_VERSION}. Upgrade fedlnl."
+        )

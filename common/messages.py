@@ -1,0 +1,90 @@
+"""The protocol between the server and the sites, and the only conversion between tensors and Flower's records."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import NonNegativeInt
+from torch import Tensor
+
+from common.classifier import Tensors
+from common.settings import MethodSettings, ModelSettings, Precision, Section, TrainSettings
+
+PROTOCOL_VERSION = 1
+PACKAGE_VERSION = version("fedlnl")
+
+HELLO = "query.hello"
+TRAIN = "train"
+EVALUATE = "evaluate"
+FINISH = "query.finish"
+
+# The names of the records in a message.
+ENVELOPE = "envelope"
+JOB = "job"
+VALUES = "values"
+WEIGHTS = "weights"
+SCALING = "scaling"
+ARRAYS = "arrays"
+
+
+class Envelope(Section):
+    """Goes out with each request and comes back with its reply, so that a stale reply is recognised."""
+
+    protocol: int = PROTOCOL_VERSION
+    job: str
+    """Our own id of the run. Flower's changes on a resume."""
+    round: NonNegativeInt
+    attempt: NonNegativeInt = 0
+    step: NonNegativeInt = 0
+    """Counts the exchanges within a round."""
+    accepted_round: NonNegativeInt = 0
+    accepted_step: NonNegativeInt = 0
+    """With `accepted_round`, the last exchange from which the server kept this site's reply."""
+
+
+class Job(Section):
+    """The settings that a site is told. They name no path and nothing to import."""
+
+    seed: int
+    method: MethodSettings
+    model: ModelSettings
+    train: TrainSettings
+    precision: Precision
+
+
+def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:
+    return ArrayRecord({name: Array(tensor.detach().cpu().numpy()) for name, tensor in tensors.items()})
+
+
+def to_tensors(record: ArrayRecord) -> Tensors:
+    return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
+
+
+def pack(values: Mapping[str, Any] | None = None, **groups: Mapping[str, Tensor] | ArrayRecord) -> RecordDict:
+    """Build a message's content from single values and named groups of tensors."""
+    content = RecordDict({VALUES: ConfigRecord(dict(values or {}))})
+    for name, group in groups.items():
+        content[name] = group if isinstance(group, ArrayRecord) else to_record(group)
+    return content
+
+
+def tensors_in(content: RecordDict, group: str) -> Tensors:
+    record = content.get(group)
+    return to_tensors(record) if isinstance(record, ArrayRecord) else {}
+
+
+def values_in(content: RecordDict, record_name: str = VALUES) -> dict[str, Any]:
+    record = content.get(record_name)
+    return dict(record) if isinstance(record, ConfigRecord) else {}
+
+
+def payload_bytes(content: RecordDict) -> int:
+    return sum(record.count_bytes() for record in content.values())
+
+
+def hash_classes(classes: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(list(classes)).encode()).hexdigest()[:16]

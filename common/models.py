@@ -1,0 +1,93 @@
+"""The architectures. Each takes images as (N, C, H, W) or features as (N, F), and returns (N, K) logits."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from torch import nn
+
+from common.errors import InputError, suggest
+from common.settings import ModelSettings
+
+Shape = tuple[int, ...]
+"""The shape of one stored row: (H, W, C) for an image, (F,) for features."""
+
+_SMALL_IMAGE_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Architecture:
+    build: Callable[[Shape, int], nn.Module]
+    min_side: int = 0
+    """The smallest image side that it takes; 0 if it takes features too."""
+    max_shift: int = 2
+    """How many pixels augmentation may move an image."""
+
+    @property
+    def convolutional(self) -> bool:
+        return self.min_side > 0
+
+
+def _linear(shape: Shape, class_count: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), class_count))
+
+
+def _mlp(shape: Shape, class_count: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 256), nn.ReLU(), nn.Linear(256, class_count))
+
+
+def _cnn(shape: Shape, class_count: int) -> nn.Module:
+    height, width, channels = shape
+    layers: list[nn.Module] = []
+    for inputs, outputs in ((channels, 16), (16, 32), (32, 64)):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs)]
+        layers += [nn.MaxPool2d(2), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * (height // 8) * (width // 8), class_count))
+
+
+def _resnet(name: str, shape: Shape, class_count: int) -> nn.Module:
+    from torchvision.models import get_model  # a second's import, which the other models are spared
+
+    height, width, channels = shape
+    network = get_model(name, num_classes=class_count)
+    if min(height, width) <= _SMALL_IMAGE_SIDE:
+        # The paper gives no stem. This is the usual one for CIFAR, as ImageNet's shrinks an image fourfold.
+        network.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
+        network.maxpool = nn.Identity()
+    else:
+        network.conv1 = nn.Conv2d(channels, 64, 7, stride=2, padding=3, bias=False)
+    nn.init.kaiming_normal_(network.conv1.weight, mode="fan_out", nonlinearity="relu")
+    return network
+
+
+ARCHITECTURES = {
+    "linear": Architecture(_linear),
+    "mlp": Architecture(_mlp),
+    "cnn": Architecture(_cnn, min_side=8),
+    **{
+        name: Architecture(partial(_resnet, name), min_side=1, max_shift=4)
+        for name in ("resnet18", "resnet34", "resnet50")
+    },
+}
+
+
+def find_architecture(model: ModelSettings, shape: Shape) -> Architecture:
+    """Look a model up by its name, and check that it can take rows of this shape."""
+    if model.name not in ARCHITECTURES:
+        raise InputError(f'There is no model "{model.name}". {suggest(model.name, ARCHITECTURES)}')
+    architecture = ARCHITECTURES[model.name]
+    if architecture.convolutional and len(shape) != 3:
+        raise InputError(
+            f"model={model.name} needs images, but the data holds features. Use model=mlp or model=linear."
+        )
+    if architecture.convolutional and min(shape[:2]) < architecture.min_side:
+        raise InputError(
+            f"model={model.name} needs images of at least {architecture.min_side} pixels a side, but these are "
+            f"{shape[0]}×{shape[1]}. Use model=mlp."
+        )
+    return architecture
+
+
+def build_model(model: ModelSettings, shape: Shape, class_count: int) -> nn.Module:
+    return find_architecture(model, shape).build(shape, class_count)

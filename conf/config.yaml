@@ -1,0 +1,33 @@
+defaults:
+  - _self_
+  - method: fedlnl
+  - data: digits
+  - model: mlp
+  - noise: none
+  - partition: iid
+  - runtime: local
+  - experiment: null
+
+seed: 0
+device: auto
+precision: auto
+threads: auto
+
+federation:
+  rounds: 300
+  sites_per_round: 10
+  min_replies: auto
+  round_timeout: null
+  finish_timeout: null
+  max_site_share: 1.0
+
+# The published optimiser. The paper's 3 "local iterations" are read as epochs, and it gives no weight decay.
+train:
+  epochs: 3
+  batch_size: 64
+  optimizer: sgd
+  lr: 0.01
+  schedule: constant
+  momentum: 0.9
+  weight_decay: 0.0
+  augment: auto

@@ -1,0 +1,5 @@
+name: arrays
+path: null
+classes: null
+given: null
+validation_rows: auto

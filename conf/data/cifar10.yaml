@@ -1,0 +1,3 @@
+name: cifar10
+path: null  # downloaded once if not given
+validation_rows: auto

@@ -1,0 +1,3 @@
+name: cifar100
+path: null  # downloaded once if not given
+validation_rows: auto

@@ -1,0 +1,2 @@
+name: digits
+validation_rows: auto

@@ -1,0 +1,3 @@
+name: fashion_mnist
+path: null  # downloaded once if not given
+validation_rows: auto

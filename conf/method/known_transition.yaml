@@ -1,0 +1,2 @@
+name: known_transition
+path: null  # a CSV file; without one, the matrix that the scenario used

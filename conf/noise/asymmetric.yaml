@@ -1,0 +1,2 @@
+name: asymmetric
+rate: 0.4

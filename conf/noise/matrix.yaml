@@ -1,0 +1,2 @@
+name: matrix
+path: null

@@ -1,0 +1,2 @@
+name: pair
+rate: 0.4

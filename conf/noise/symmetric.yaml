@@ -1,0 +1,2 @@
+name: symmetric
+rate: 0.4

@@ -1,0 +1,3 @@
+name: classes
+sites: 10
+classes: 5

@@ -1,0 +1,3 @@
+name: dirichlet
+sites: 10
+alpha: 0.5

@@ -1,0 +1,2 @@
+name: iid
+sites: 10

@@ -1,0 +1,2 @@
+name: simulation
+workers: auto

@@ -1,0 +1,1 @@
+"""The `fedlnl` command. Each subcommand imports what it needs only when it runs, to keep --help quick."""

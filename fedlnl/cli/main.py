@@ -1,0 +1,67 @@
+"""The entry point, and the one place where failures become messages and exit codes."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import fedlnl
+from fedlnl.cli.train import train
+from fedlnl.shadowing import check_packages
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command(short_help="Train a classifier across sites; the same command again resumes.")(train)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fedlnl {fedlnl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """\b
+    Examples:
+      fedlnl train                  the demo: digits at 10 sites, 40% of the labels wrong
+      fedlnl train method=fedavg    the same, without correcting for them
+      fedlnl train data=fashion_mnist noise=pair noise.rate=0.45 partition.sites=100
+
+    Federated learning that stays accurate when the sites' labels are wrong.
+    """
+
+
+def main() -> None:
+    try:
+        check_packages()
+    except ImportError as error:
+        _fail(str(error), 2)
+    from common.errors import FedLNLError
+
+    os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="fedlnl")
+    except FedLNLError as error:
+        _fail(str(error), error.exit_code)
+    except MemoryError:
+        _fail("Out of memory. Use less data or a smaller model, or lower runtime.workers.", 1)
+    except OSError as error:
+        _fail(f"{error}. Check the disk's free space and your rights, then run the same command again.", 1)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

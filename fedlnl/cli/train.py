@@ -1,0 +1,44 @@
+"""`fedlnl train`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def train(
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder; by default under runs/.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone on standard output.")] = False,
+) -> None:
+    """\b
+    Examples:
+      fedlnl train
+      fedlnl train data=cifar10 model=cnn noise=pair noise.rate=0.4 partition.sites=100
+      fedlnl train data=arrays data.path=mine.npz partition=dirichlet --out runs/mine
+      fedlnl train --config runs/mine/config.yaml federation.rounds=400 --out runs/mine
+
+    Train a classifier across sites. The same command again resumes.
+
+    \b
+    The main settings (docs/configuration.md has all):
+      method      fedlnl, fedavg, known_transition
+      data        digits, fashion_mnist, cifar10, cifar100, arrays; data.path
+      model       mlp, linear, cnn, resnet18, resnet34, resnet50
+      noise       none, pair, symmetric, asymmetric, matrix; noise.rate
+      partition   iid, classes, dirichlet; partition.sites
+      runtime     local, simulation, processes
+      federation.rounds, train.lr, seed, device
+    """
+    try:
+        import fedlnl
+        from fedlnl.reports.closing import closing_summary
+
+        run = fedlnl.train(*overrides or [], config=config, out=out)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes from the last finished round.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))

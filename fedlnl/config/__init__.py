@@ -1,0 +1,1 @@
+"""From command-line words and config files to checked settings."""

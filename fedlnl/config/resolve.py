@@ -1,0 +1,102 @@
+"""Merge the defaults, a file and overrides, and check the result before any work starts."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from client.trainers import TRAINERS
+from common.errors import InputError, suggest
+from common.settings import Settings
+from fedlnl.config.groups import GROUPS, choices_with_key, defaults_for
+from fedlnl.config.sources import Flat, flatten, from_file
+from server.strategies import STRATEGIES
+
+
+def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
+    """Later sources win: conf/, then the experiment, then the file, then the overrides."""
+    stored = from_file(file) if file else {}
+    choices = _choices(stored | overrides)
+    merged = defaults_for(choices)
+    for key, value in stored.items():
+        # When an override replaces the file's choice, the keys that belong to the old choice go with it.
+        group = key.partition(".")[0]
+        replaced = group in GROUPS and stored.get(f"{group}.name") not in (None, merged[group]["name"])
+        if not replaced or key in flatten(merged):
+            _assign(merged, key, value, f"{file}: ")
+    for key, value in overrides.items():
+        _assign(merged, key, value, "")
+    return check_settings(merged)
+
+
+def check_settings(values: dict[str, Any]) -> Settings:
+    method = dict(values["method"])
+    with _explaining("method."):
+        for side in (STRATEGIES[method["name"]], TRAINERS[method["name"]]):
+            method |= side.Options.model_validate(values["method"]).model_dump(mode="json", exclude_unset=True)
+    with _explaining(""):
+        return Settings.model_validate(values | {"method": method})
+
+
+def _choices(given: Flat) -> dict[str, str]:
+    choices = {group: str(given[f"{group}.name"]) for group in GROUPS if given.get(f"{group}.name") is not None}
+    if "noise.name" in given:
+        choices.setdefault("noise", "none")
+    experiment = given.get("experiment", "demo" if choices.get("data", "digits") == "digits" else None)
+    return choices if experiment in (None, "none") else choices | {"experiment": str(experiment)}
+
+
+def _assign(merged: dict[str, Any], key: str, value: Any, source: str) -> None:
+    if key == "experiment" or key.removesuffix(".name") in GROUPS:
+        return
+    section, dot, name = key.rpartition(".")
+    target = merged.get(section) if dot else merged
+    if isinstance(target, dict) and isinstance(target.get(name), dict) and value is None:
+        return  # a heading with nothing under it
+    if not isinstance(target, dict) or name not in target or isinstance(target[name], dict):
+        raise InputError(source + _explain_unknown(key, merged))
+    target[name] = value
+
+
+def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
+    group, _, name = key.partition(".")
+    if group in GROUPS and (takers := choices_with_key(group, name)):
+        remedy = " or ".join(f"{group}={taker}" for taker in takers)
+        return f"{key} does not apply to {group}={merged[group]['name']}. Leave it out, or choose {remedy}."
+    known = [each.removesuffix(".name") for each in flatten(merged)] + ["experiment"]
+    last = key.rpartition(".")[2].casefold()
+    same_ending = [each for each in known if each.rpartition(".")[2] == last]
+    hint = f'Did you mean "{same_ending[0]}"?' if len(same_ending) == 1 else suggest(key, known)
+    return f'There is no setting "{key}". {hint}'
+
+
+@contextmanager
+def _explaining(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(_explain_invalid(error, prefix)) from None
+
+
+def _explain_invalid(error: ValidationError, prefix: str) -> str:
+    def key_of(fault: Any) -> str:
+        nested = not prefix and fault["loc"][0] in (*GROUPS, "federation", "train")
+        return prefix + ".".join(map(str, fault["loc"][: 2 if nested else 1]))
+
+    first = error.errors()[0]
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    # A setting that takes "auto" or a number fails once for each.
+    faults = [fault for fault in error.errors() if key_of(fault) == key_of(first)]
+    wanted = " or ".join(re.sub(r"^Input should be |, unable to .*|, got .*", "", fault["msg"]) for fault in faults)
+    value = "null" if first["input"] is None else first["input"]
+    hint = ""
+    if len(faults) == 1 and first["type"] == "literal_error":
+        nearest = suggest(str(value), re.findall(r"'(.*?)'", first["ctx"]["expected"]))
+        hint = f" {nearest}" if nearest.startswith("Did") else ""
+    elif re.fullmatch(r"\d+,\d+", str(value)):
+        hint = " Give one value, with a point for decimals."
+    return f"{key_of(first)}={value} is not valid: it must be {wanted}.{hint}"

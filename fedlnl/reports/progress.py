@@ -1,0 +1,74 @@
+"""Progress on standard error: a bar in a terminal or a notebook, and plain lines when piped."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from common.errors import count
+from common.settings import Settings
+from server.loop import OnRound
+from server.results import Metrics
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._console.print(f"Warning: {record.getMessage()}", style="yellow")
+
+
+class _Display:
+    def __init__(self, console: Console, rounds: int) -> None:
+        self._console, self._rounds = console, rounds
+        self._animated = console.is_terminal or console.is_jupyter
+        columns = BarColumn(), TextColumn("{task.description}")
+        self.bar = Progress(*columns, console=console, disable=not self._animated, redirect_stdout=False)
+        self._task = self.bar.add_task("starting", total=None)
+        self._first: tuple[int, float] | None = None
+        self._last_line = 0.0
+
+    def show(self, metrics: Metrics) -> None:
+        done, now = metrics["round"], time.monotonic()
+        if self._first is None:
+            self._first = done, now
+            if done:
+                self._console.print(f"Resuming after round {done}")
+        text = f"round {done}/{self._rounds}"
+        if done:
+            text += f"  accuracy {metrics['accuracy']:.1%}"
+        if self._first[0] < done < self._rounds:
+            seconds_left = (now - self._first[1]) / (done - self._first[0]) * (self._rounds - done)
+            text += f"  {timedelta(seconds=round(seconds_left))} left"
+        self.bar.update(self._task, total=self._rounds, completed=done, description=text)
+        due = now - self._last_line >= _SECONDS_BETWEEN_LINES or done == self._rounds
+        if not self._animated and due and done > self._first[0]:
+            self._console.print(text)
+            self._last_line = now
+
+
+@contextmanager
+def showing_progress(settings: Settings, out: Path, sites: int, enabled: bool) -> Iterator[OnRound]:
+    """Warnings are shown even when progress is not."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    logger, warnings = logging.getLogger("fedlnl"), _Warnings(console)
+    logger.addHandler(warnings)
+    try:
+        if not enabled:
+            yield lambda _: None
+            return
+        console.print(f"Training {settings.method.name} on {count(sites, 'site')}, into {out}")
+        display = _Display(console, settings.federation.rounds)
+        with display.bar if not display.bar.disable else nullcontext():
+            yield display.show
+    finally:
+        logger.removeHandler(warnings)

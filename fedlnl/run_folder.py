@@ -1,0 +1,108 @@
+"""The run folder: its default name, its lock, and the rule for what a resume may change."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from common.errors import InputError, listing
+from common.files import FORMAT_VERSION, read_text, write_text
+from common.settings import Settings
+from fedlnl.config.groups import GROUPS, defaults_for
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import Flat, flatten
+from server.checkpoints import CheckpointFolder
+
+_MAY_CHANGE = ("federation.rounds", "device", "threads", "runtime.")
+_OWN_NAMES = ("config.yaml", "metrics.jsonl", "summary.json", "transition.csv", "model", "checkpoint", "sites")
+
+
+def default_folder(settings: Settings) -> Path:
+    """Name a folder by the settings that a resume may not change, so that the same command finds its run again."""
+    defaults = flatten(defaults_for({group: getattr(settings, group).name for group in GROUPS}))
+    # Defaults stay out of the hash, so that the name holds when a later version adds a key.
+    chosen = {key: value for key, value in _fixed(settings).items() if key.endswith(".name") or value != defaults[key]}
+    digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+    data = re.sub(r"\W+", "_", settings.data.path.stem)[:30] if settings.data.path else settings.data.name
+    return Path("runs") / f"{data}-{settings.method.name}-{digest}"
+
+
+def _fixed(settings: Settings) -> Flat:
+    return {key: value for key, value in flatten(settings.as_dict()).items() if not key.startswith(_MAY_CHANGE)}
+
+
+@contextmanager
+def claim(out: Path, settings: Settings) -> Iterator[None]:
+    """Hold the folder for one run, and log into it. A refused run leaves its config.yaml as it was."""
+    _check_is_ours(out)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {out}. Wait for it to end, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    with lock:
+        config = out / "config.yaml"
+        before = None
+        if CheckpointFolder(out / "checkpoint").exists():
+            _check_unchanged(out, settings)
+            before = read_text(config)
+        write_config(config, settings)
+        try:
+            with _logging_to(out / "train.log"):
+                yield
+        except InputError:
+            if before:
+                write_text(config, before)
+            raise
+
+
+def write_config(path: Path, settings: Settings) -> None:
+    versions = {package: version(package) for package in ("fedlnl", "flwr", "torch", "torchvision", "numpy")}
+    content = {"format_version": FORMAT_VERSION, "versions": versions, **settings.as_dict()}
+    write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+
+def _check_is_ours(out: Path) -> None:
+    config = out / "config.yaml"
+    if config.is_file() and re.search(rb"^format_version:", config.read_bytes(), re.MULTILINE):
+        return
+    if taken := [name for name in _OWN_NAMES if (out / name).exists()]:
+        raise InputError(
+            f"{out} is not a run folder, and a run would overwrite {taken[0]} in it. Choose another --out."
+        )
+
+
+def _check_unchanged(out: Path, settings: Settings) -> None:
+    before, now = _fixed(resolve_settings({}, out / "config.yaml")), _fixed(settings)
+    changes = [
+        f"{key} was {before[key]} and is now {now[key]}" for key in before if before[key] != now.get(key, before[key])
+    ]
+    if changes:
+        raise InputError(
+            f"{out} holds a run with other settings: {listing(changes)}. Restore them, or choose another --out."
+        )
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    logger = logging.getLogger("fedlnl")
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        handler.close()

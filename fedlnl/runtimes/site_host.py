@@ -1,0 +1,61 @@
+"""The process that imports PyTorch once, and then forks a run's workers or Flower nodes."""
+
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Client
+from pathlib import Path
+
+import torch
+from flwr.app import Message
+
+from client.app import build_client_app
+from fedlnl.runtimes.flower_internals import new_context, run_node
+from fedlnl.runtimes.stage import Stage
+
+KEY_VARIABLE = "FEDLNL_WORKER_KEY"
+FIRST_NODE_ID = 2  # 1 is the server's
+
+
+def local_sites(stage: Stage, worker: int) -> Callable[[Message], Message]:
+    """Return a function that answers for whichever of the stage's sites a message is addressed to."""
+    app = build_client_app(lambda context: stage.site(context.node_id - FIRST_NODE_ID, worker))
+    return lambda message: app(message, new_context(message.metadata.dst_node_id))
+
+
+def serve_as_worker(folder: Path, address: str, worker: int) -> None:
+    answer = local_sites(Stage(folder), worker)
+    with Client(address, authkey=bytes.fromhex(os.environ[KEY_VARIABLE])) as connection:
+        while True:
+            try:
+                connection.send(answer(connection.recv()))
+            except (EOFError, ConnectionError):
+                return
+
+
+def serve_as_node(folder: Path, address: str, number: int) -> None:
+    site = Stage(folder).site(number, worker=number)
+    run_node(address, build_client_app(lambda _: site))
+
+
+def main(role: str, folder: str, address: str, count: str) -> None:
+    logging.getLogger("fedlnl").addHandler(logging.StreamHandler())
+    # The first optimiser imports much of torch. Done here, that is paid once and its memory is shared.
+    torch.optim.SGD([torch.empty(0, requires_grad=True)])
+    # Forking is safe because nothing here has started a thread or touched a GPU.
+    start = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    serve = {"workers": serve_as_worker, "nodes": serve_as_node}[role]
+    processes = [
+        start.Process(target=serve, args=(Path(folder), address, number))  # type: ignore[attr-defined]
+        for number in range(int(count))
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Rehearsals: split one data set into sites, corrupt its labels, and score the result against the truth."""

@@ -1,0 +1,43 @@
+"""Compare what a finished run wrote with the truth that only the scenario knows."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from common.data.matrix import read_matrix
+from common.transition import transition_error
+from fedlnl.scenarios.noise import realised_matrix
+from fedlnl.scenarios.scenario import Truth
+
+
+def score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequence[str]) -> dict[str, float | None]:
+    """A score is None where it has no meaning: without a matrix, or without both right and wrong labels."""
+    rows = np.concatenate(list(truth.site_rows.values()))
+    wrong = truth.labels != truth.given
+    scores: dict[str, float | None] = dict.fromkeys(["transition_error", "label_auroc", "label_average_precision"])
+    if (out / "transition.csv").exists():
+        learned = read_matrix(out / "transition.csv", classes)
+        realised = realised_matrix(truth.labels[rows], truth.given[rows], len(classes))
+        present = np.unique(truth.labels[rows])
+        scores["transition_error"] = transition_error(torch.tensor(learned[present]), torch.tensor(realised[present]))
+    ids, label_scores = _read_label_scores(out, finished)
+    if len(set(wrong[ids].tolist())) == 2:
+        from sklearn.metrics import average_precision_score, roc_auc_score
+
+        scores["label_auroc"] = float(roc_auc_score(wrong[ids], -label_scores))
+        scores["label_average_precision"] = float(average_precision_score(wrong[ids], -label_scores))
+    return {"noise_rate": float(wrong[rows].mean()), **scores}
+
+
+def _read_label_scores(out: Path, sites: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    ids, scores = [], []
+    # A node on another machine keeps its list there.
+    for path in filter(Path.exists, (out / "sites" / site / "label_issues.csv" for site in sites)):
+        with path.open(encoding="utf-8", newline="") as file:
+            for line in csv.DictReader(file):
+                ids.append(int(line["id"]))
+                scores.append(float(line["label_score"]))
+    return np.array(ids, np.int64), np.array(scores)

@@ -1,0 +1,59 @@
+"""The files in which the server reports a run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from common.files import write_text
+from common.settings import Settings
+from server.evaluation import largest_confusions, per_class
+
+Metrics = dict[str, Any]
+
+
+class MetricsFile:
+    def __init__(self, path: Path, history: Sequence[Metrics]) -> None:
+        """Start from the checkpoint's history, so that a resume neither repeats nor loses a round."""
+        self._path = path
+        write_text(path, "".join(map(_line, history)))
+
+    def append(self, metrics: Metrics) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(_line(metrics))
+
+
+def _line(metrics: Metrics) -> str:
+    return json.dumps(metrics) + "\n"
+
+
+def summarise(
+    settings: Settings,
+    classes: Sequence[str],
+    history: Sequence[Metrics],
+    confusion: np.ndarray,
+    transition: Tensor | None,
+    sites: Mapping[str, Metrics],
+) -> Metrics:
+    recall_shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
+    label_confusions = [] if transition is None else largest_confusions(transition.numpy(), classes, "labelled_as")
+    return {
+        "method": settings.method.name,
+        "rounds": len(history),
+        "accuracy": history[-1]["accuracy"],
+        "accuracy_best": max(metrics["accuracy"] for metrics in history),
+        "balanced_accuracy": history[-1]["balanced_accuracy"],
+        "evaluated_on": "test",
+        "train_seconds": round(sum(metrics["seconds"] for metrics in history), 3),
+        "bytes_up": sum(metrics["bytes_up"] for metrics in history),
+        "bytes_down": sum(metrics["bytes_down"] for metrics in history),
+        "details": {
+            "label_confusions": label_confusions,
+            "model_confusions": largest_confusions(recall_shares, classes, "predicted_as"),
+            "classes": per_class(confusion, classes),
+            "sites": sites,
+        },
+    }

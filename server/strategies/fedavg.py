@@ -1,0 +1,134 @@
+"""FedAvg (McMahan et al., AISTATS 2017) as a Flower strategy. Other strategies override what differs."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy as FlowerStrategy
+from torch import Tensor
+
+from common.classifier import Tensors
+from common.data.rows import Rows
+from common.messages import ARRAYS, TRAIN, WEIGHTS, pack, tensors_in, to_record, to_tensors, values_in
+from common.seeds import generator
+from common.settings import MethodOptions, Settings
+from server.averaging import site_shares, weighted_average
+from server.forms import ArrayForm, ReplyForm, forms_of_weights
+from server.roster import Member
+
+logger = logging.getLogger("fedlnl.server")
+
+Send = Callable[[Sequence[Message], ReplyForm], dict[str, Message]]
+"""The loop's way to send requests. It returns the good replies by site, in site order."""
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """All that a strategy may know. The test set is not in it."""
+
+    settings: Settings
+    classes: Sequence[str]
+    validation: Rows | None
+    known_transition: np.ndarray | None
+
+
+@dataclass
+class MethodState:
+    """All that outlives a round. The loop saves it after each."""
+
+    planned_rounds: int
+    """`federation.rounds` at the first start, so that schedules stay put when a run is extended."""
+    weights: Tensors
+    arrays: Tensors
+    """The method's named arrays, sent with the weights."""
+    private: Tensors = field(default_factory=dict)
+    """Arrays that stay at the server."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """Anything else that JSON can hold."""
+
+
+class Strategy(FlowerStrategy):
+    Options: ClassVar[type[MethodOptions]] = MethodOptions
+
+    state: MethodState
+    members: Mapping[str, Member]
+
+    def __init__(self, briefing: Briefing) -> None:
+        """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""
+        self.briefing = briefing
+        self.settings = briefing.settings
+
+    def initial_arrays(self) -> Tensors:
+        return {}
+
+    def averaged_arrays(self) -> dict[str, ArrayForm]:
+        """Describe the arrays that sites send back, to be averaged like the weights."""
+        return {}
+
+    def transition(self) -> Tensor | None:
+        """Return the method's (K, K) matrix of label noise, if it has one."""
+        return None
+
+    def attach(self, state: MethodState, members: Mapping[str, Member]) -> None:
+        """Take up a fresh or a restored state. The loop keeps `members` up to date."""
+        self.state = state
+        self.members = members
+
+    def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
+        """Advance `state` by one round, and return its metrics. A method may call `send` any number of times."""
+        config = ConfigRecord({"lr": self.learning_rate(server_round)})
+        requests = self.configure_train(server_round, to_record(self.state.weights), config, grid)
+        replies = send(requests, self.train_reply_form())
+        weights, metrics = self.aggregate_train(server_round, replies.values())
+        self.state.weights = to_tensors(weights)
+        return dict(metrics)
+
+    def choose_sites(self, server_round: int) -> list[str]:
+        names = sorted(self.members)
+        order = generator(self.settings.seed, "sites", server_round).permutation(len(names))
+        return sorted(names[index] for index in order[: self.settings.federation.sites_per_round])
+
+    def learning_rate(self, server_round: int) -> float:
+        train, planned = self.settings.train, self.state.planned_rounds
+        if train.schedule == "constant":
+            return train.lr
+        return train.lr * (1 + math.cos(math.pi * (min(server_round, planned) - 1) / planned)) / 2
+
+    def train_reply_form(self) -> ReplyForm:
+        arrays = {WEIGHTS: forms_of_weights(self.state.weights), ARRAYS: self.averaged_arrays()}
+        return ReplyForm(arrays, numbers=("loss",), counts=("rows",))
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        chosen = [self.members[name] for name in self.choose_sites(server_round)]
+        values = {**config, "total_rows": sum(member.rows for member in chosen)}
+        extra = to_record(self.state.arrays)
+        return [Message(pack(values, weights=arrays, arrays=extra), member.node_id, TRAIN) for member in chosen]
+
+    def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
+        """Average the weights and the method's arrays by N_m / N, where N sums over the sites that replied."""
+        contents = [reply.content for reply in replies]
+        values = [values_in(content) for content in contents]
+        shares = site_shares([each["rows"] for each in values], self.settings.federation.max_site_share)
+        weights = weighted_average((tensors_in(content, WEIGHTS) for content in contents), shares)
+        self.state.arrays |= weighted_average((tensors_in(content, ARRAYS) for content in contents), shares)
+        loss = float(shares @ [each["loss"] for each in values])
+        return to_record(weights), MetricRecord({"train_loss": loss, "replies": len(contents)})
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        """Ask nothing: the loop scores the model, out of every method's sight."""
+        return []
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
+        return None
+
+    def summary(self) -> None:
+        logger.info("Method %s %s", self.settings.method.name, self.settings.method.options or "")

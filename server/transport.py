@@ -1,0 +1,58 @@
+"""One exchange over a Flower grid: push the requests, and collect what comes back in time."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from common.messages import ENVELOPE, payload_bytes, values_in
+
+_POLL_SECONDS = 0.05
+
+
+class Transport:
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.bytes_down = 0
+        self.bytes_up = 0
+
+    def exchange(self, requests: Sequence[Message], timeout: float | None) -> Iterator[tuple[Message, Message | str]]:
+        """Yield each request with its reply, or with the reason why it has none."""
+        deadline = time.monotonic() + (timeout or math.inf)
+        for request in requests:
+            self.bytes_down += payload_bytes(request.content)
+            if timeout:
+                # Lets a request that is still queued at the deadline lapse, instead of holding up the next round.
+                request.metadata.ttl = timeout + 1
+        ids = list(self.grid.push_messages(list(requests))) if requests else []
+        waiting = {}
+        for request, message_id in zip(requests, ids or [""] * len(requests), strict=True):
+            if message_id:
+                waiting[message_id] = request
+            else:
+                yield request, "the request could not be sent"
+        # Flower's own send_and_receive sleeps for 3 s between polls.
+        while waiting and (started := time.monotonic()) < deadline:
+            replies = list(self.grid.pull_messages(waiting.keys()))
+            for reply in replies:
+                if answered := waiting.pop(reply.metadata.reply_to_message_id, None):
+                    yield answered, self._check(answered, reply)
+            if not replies:
+                time.sleep(max(0.0, started + _POLL_SECONDS - time.monotonic()))
+        for request in waiting.values():
+            yield request, f"it did not reply within {timeout:g} s"
+
+    def _check(self, request: Message, reply: Message) -> Message | str:
+        if reply.has_error():
+            return printable(reply.error.reason or "it failed")
+        self.bytes_up += payload_bytes(reply.content)
+        if values_in(reply.content, ENVELOPE) != values_in(request.content, ENVELOPE):
+            return "its reply belongs to another job or round"
+        return reply
+
+
+def printable(text: object) -> str:
+    """Make text from a site safe to log: short, on one line and without terminal codes."""
+    return "".join(character if character.isprintable() else " " for character in str(text)[:300])
