@@ -24,7 +24,7 @@ class Classifier:
         self, model: ModelSettings, shape: Shape, class_count: int, device: torch.device, precision: Precision
     ) -> None:
         self.network: nn.Module = build_model(model, shape, class_count).to(device)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self.device = device
         self._bfloat16 = uses_bfloat16(precision, device)
         self._mean = torch.zeros(shape[-1], device=device)

@@ -54,7 +54,10 @@ def _table_lines(path: Path) -> list[Line]:
     if not any(separator in text for separator in ",;\t|"):
         text = "\n".join(",".join(line.split()) for line in text.splitlines())  # as numpy.savetxt writes it
     lines = [(number, cells) for number, cells in split_lines(text, path) if sum(map(bool, cells)) > 1]
-    lines = [(number, cells) for number, cells in lines if not cells[0].startswith("# ")]
+    filled = [sum(map(bool, cells)) for _, cells in lines]
+    # A title may hold a comma or two. It is never as wide as the table, whose header lacks one cell at most.
+    start = next((index for index, width in enumerate(filled) if width >= max(filled) - 1), 0)
+    lines = [(number, cells) for number, cells in lines[start:] if not cells[0].startswith("# ")]
     used = {column for _, cells in lines for column, cell in enumerate(cells) if cell}
     return [(number, [cell for column, cell in enumerate(cells) if column in used]) for number, cells in lines]
 

@@ -138,7 +138,7 @@ def _unpickle(path: Path) -> dict[str, Any]:
 def _read_cifar(
     data: DataSettings, folder: Path, splits: dict[str, list[str]], label_key: str, meta_file: str, names_key: str
 ) -> Dataset:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for split, files in splits.items():
         images, labels = [], []
         for file in files:

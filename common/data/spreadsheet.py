@@ -11,6 +11,9 @@ from pathlib import Path
 from common.errors import InputError
 from common.files import replacing
 
+EXCLUDE = "(exclude)"
+"""In a corrections file, takes the place of a label to leave a row out."""
+
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")

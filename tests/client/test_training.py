@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from support import as_file, blobs, metrics, model_bytes, pictures, settings, train
+
+from client.batches import Batch, epoch_batches, shift_and_flip
+from client.site import Site
+from client.trainers import TRAINERS
+from client.training import run_epochs
+from client.visit import Visit
+from common.classifier import Classifier
+from common.data.rows import Rows
+from common.messages import Envelope, Job, pack
+from common.saved_model import SavedModel
+from common.transition import diversity
+
+
+def trainer(*words, device="cpu", concentration=((3e8, 1e8), (0.0, 1e8))):
+    """A trainer for five 8×8 pictures, in a round of 20 rows."""
+    chosen, device = settings(*words), torch.device(device)
+    rows = Rows(pictures(5)["x_train"], pictures(5)["y_train"])
+    site = Site("a", ["x", "y"], rows, np.arange(5), None, None, device, 1)
+    job = Job(seed=0, method=chosen.method, model=chosen.model, train=chosen.train, precision="fp32")
+    content = pack(arrays={"concentration": torch.tensor(concentration), "transition": torch.eye(2)})
+    classifier = Classifier(chosen.model, rows.shape, 2, device, "fp32")
+    visit = Visit(site, job, Envelope(job="j", round=1), content, {"lr": 0.1, "total_rows": 20}, classifier, {})
+    return TRAINERS[chosen.method.name](visit)
+
+
+@pytest.mark.parametrize(("scale", "weight"), [("batch", 0.5), ("paper", 0.5 * 20 / 5)])
+def test_one_fedlnl_step_by_hand(scale, weight):
+    words = (
+        "method.diversity_weight=0.5",
+        f"method.diversity_scale={scale}",
+        "method.decay=0.5",
+        "method.count_weight=5e6",
+    )
+    fedlnl = trainer(*words)
+    probs = torch.tensor([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+    fedlnl.classifier.logits = lambda inputs: probs.log()
+    loss = fedlnl.batch_loss(Batch(None, torch.tensor([1, 1, 1]), None))
+    # The belief is so firm that the drawn matrix is [[0.75, 0.25], [0, 1]].
+    assert float(loss) == pytest.approx(-2 * np.log(0.25) / 3 - weight * float(diversity(probs)), abs=1e-3)
+    # Counts of [[0, 2], [0, 1]], each worth 5e6 times two classes.
+    assert fedlnl.reply_arrays()["concentration"].tolist() == [[1.5e8, 0.7e8], [0, 0.6e8]]
+
+
+@pytest.mark.parametrize("method", TRAINERS)
+def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkeypatch):
+    """Meta tensors have no values and mix with no CPU tensor, so this finds what would stall or break a GPU."""
+    monkeypatch.setattr(torch, "_sample_dirichlet", torch.empty_like)  # it has a CUDA kernel, but no meta one
+    on_meta = trainer(f"method={method}", "model=cnn", "train.batch_size=2", device="meta")
+    assert run_epochs(on_meta.visit, on_meta.batch_loss).device.type == "meta"
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("words", [("model=mlp",), ("model=cnn", "train.augment=false", "runtime.workers=2")])
+def test_training_on_a_gpu(tmp_path, words):
+    assert train(tmp_path, "device=cuda", "noise=none", "federation.rounds=8", *words).accuracy > 0.85
+
+
+def test_shift_and_flip_by_hand():
+    image = torch.tensor([[1, 2, 3], [4, 5, 6]], dtype=torch.uint8).view(1, 2, 3, 1).repeat(3, 1, 1, 1)
+    moved = shift_and_flip(image, torch.tensor([[1, 1], [0, 2], [1, 0]]), torch.tensor([False, False, True]), 1)
+    assert moved[..., 0].tolist() == [[[1, 2, 3], [4, 5, 6]], [[0, 0, 0], [2, 3, 0]], [[2, 1, 0], [5, 4, 0]]]
+
+
+def test_an_epoch_yields_each_row_once_with_its_label():
+    batches = list(epoch_batches(torch.arange(7.0)[:, None], torch.arange(7), 3, None, torch.Generator()))
+    assert [len(batch.labels) for batch in batches] == [3, 3, 1]
+    assert sorted(torch.cat([batch.rows for batch in batches]).tolist()) == list(range(7))
+    assert all(batch.inputs[:, 0].tolist() == batch.labels.tolist() == batch.rows.tolist() for batch in batches)
+
+
+@pytest.mark.parametrize("model", ["linear", "cnn", "resnet18", "resnet34", "resnet50"])
+def test_each_model_trains_with_a_last_batch_of_one_row(tmp_path, model):
+    # A ResNet brings 8 pixels down to one, where batch norm has nothing but the batch to average over.
+    words = "partition.sites=1", "train.batch_size=4", "train.epochs=1", "federation.rounds=1"
+    run = train(tmp_path / "run", *as_file(tmp_path, pictures(5)), f"model={model}", *words)
+    assert np.isfinite(metrics(run.folder)[0]["train_loss"])
+    assert all(tensor.isfinite().all() for tensor in SavedModel.load(run.folder / "model").weights.values())
+
+
+@pytest.mark.parametrize("method", TRAINERS)
+@pytest.mark.parametrize("split", [("partition.sites=6",), ("partition=classes", "partition.classes=1")])
+def test_sites_with_one_row_or_one_class_train(tmp_path, method, split):
+    run = train(tmp_path / "run", *as_file(tmp_path, pictures(6, classes=3)), "model=cnn", f"method={method}", *split)
+    assert metrics(run.folder)[-1]["replies"] == len(run.summary["details"]["sites"])
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "train.augment=false",
+        "train.optimizer=adam",
+        "train.weight_decay=0.1",
+        "train.momentum=0",
+        "train.schedule=cosine",
+        "precision=bf16",
+        "seed=1",
+    ],
+)
+def test_a_setting_takes_effect(tmp_path, word):
+    data = (*as_file(tmp_path, pictures(12)), "model=cnn")
+    assert model_bytes(train(tmp_path / "a", *data).folder) != model_bytes(train(tmp_path / "b", *data, word).folder)
+
+
+def test_the_model_folder_alone_predicts_as_the_run_reported(tmp_path):
+    arrays = blobs()
+    run = train(tmp_path / "run", *as_file(tmp_path, arrays), "federation.rounds=5")
+    classifier = SavedModel.load(run.folder / "model").classifier(torch.device("cpu"))
+    confusion = classifier.confusion(arrays["x_test"], arrays["y_test"], 3)
+    assert confusion.trace() / 90 == run.accuracy > 0.95

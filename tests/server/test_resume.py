@@ -1,0 +1,158 @@
+import errno
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+from flwr.app import Message
+from support import as_file, blobs, metrics, model_bytes, train
+
+import fedlnl
+from client.trainers import TRAINERS, Trainer
+from common.errors import FedLNLError, InputError
+from common.messages import pack, values_in
+from server.forms import ReplyForm
+from server.strategies import STRATEGIES, Strategy
+
+
+@pytest.fixture(scope="module")
+def four_rounds(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("whole"), "federation.rounds=4").folder
+
+
+def assert_same_run(folder, whole):
+    assert model_bytes(folder) == model_bytes(whole)
+    assert (folder / "transition.csv").read_text() == (whole / "transition.csv").read_text()
+    assert [(m["round"], m["accuracy"]) for m in metrics(folder)] == [
+        (m["round"], m["accuracy"]) for m in metrics(whole)
+    ]
+
+
+def test_a_finished_run_goes_on_when_given_more_rounds(tmp_path, four_rounds):
+    train(tmp_path)
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"round": 3, "accu')
+    assert train(tmp_path, "federation.rounds=4").summary["rounds"] == 4
+    assert_same_run(tmp_path, four_rounds)
+
+
+def test_a_run_s_config_repeats_it(tmp_path, four_rounds):
+    fedlnl.train(config=four_rounds / "config.yaml", out=tmp_path, progress=False)
+    assert_same_run(tmp_path, four_rounds)
+
+
+def test_a_cut_off_checkpoint_costs_one_round(tmp_path, four_rounds):
+    train(tmp_path, "federation.rounds=3")
+    latest = tmp_path / "checkpoint" / "latest.safetensors"
+    latest.write_bytes(latest.read_bytes()[:-100])
+    train(tmp_path, "federation.rounds=4")
+    assert "goes on from round 2" in (tmp_path / "train.log").read_text()
+    assert_same_run(tmp_path, four_rounds)
+
+
+def test_a_damaged_run_is_never_silently_started_again(tmp_path):
+    train(tmp_path)
+    for path in (tmp_path / "checkpoint").glob("*.safetensors"):
+        path.write_bytes(b"")
+    with pytest.raises(FedLNLError, match="is damaged"):
+        train(tmp_path)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, four_rounds, monkeypatch):
+    train(tmp_path)
+    write_bytes = Path.write_bytes
+
+    def fill_up(path, content):
+        if "latest" not in path.name:
+            return write_bytes(path, content)
+        write_bytes(path, content[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_up)
+        with pytest.raises(OSError, match="No space"):
+            train(tmp_path, "federation.rounds=4")
+    train(tmp_path, "federation.rounds=4")
+    assert_same_run(tmp_path, four_rounds)
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("train.lr=0.5", "train.lr was 0.01 and is now 0.5"),
+        ("method=fedavg", "method.name was fedlnl and is now fedavg"),
+        ("federation.rounds=1", "already trained 2 rounds"),
+    ],
+)
+def test_another_change_is_refused_and_loses_nothing(tmp_path, word, message):
+    train(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".log"}
+    with pytest.raises(InputError, match=message):
+        train(tmp_path, word)
+    assert all(path.read_bytes() == content for path, content in before.items() if path.name != ".lock")
+
+
+@pytest.mark.parametrize(("array", "part"), [("x_train", "the data of site-"), ("x_test", "the test set")])
+def test_changed_data_is_refused(tmp_path, array, part):
+    arrays = blobs()
+    train(tmp_path / "run", *as_file(tmp_path, arrays), "data.validation_rows=0")
+    arrays[array][5, 0] += 1
+    with pytest.raises(InputError, match=f"Changed since: {part}"):
+        train(tmp_path / "run", *as_file(tmp_path, arrays), "data.validation_rows=0")
+
+
+def test_a_changed_known_matrix_is_refused(tmp_path):
+    words = (*as_file(tmp_path, blobs(classes=2)), "method=known_transition", f"method.path={tmp_path / 't.csv'}")
+    (tmp_path / "t.csv").write_text("0.75,0.25\n0,1\n")
+    train(tmp_path / "run", *words)
+    assert (tmp_path / "run" / "transition.csv").read_text() == "true_class,0,1\n0,0.75,0.25\n1,0.0,1.0\n"
+    (tmp_path / "t.csv").write_text("1,0\n0,1\n")
+    with pytest.raises(InputError, match="matrix has changed"):
+        train(tmp_path / "run", *words)
+
+
+def test_two_runs_never_share_a_folder(tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="Another run"):
+        train(tmp_path)
+
+
+def test_a_user_s_own_files_are_not_overwritten(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 1\n")
+    with pytest.raises(InputError, match="not a run folder"):
+        train(tmp_path)
+    assert (tmp_path / "config.yaml").read_text() == "seed: 1\n"
+
+
+def test_a_method_with_site_state_and_a_second_exchange_resumes(tmp_path, monkeypatch):
+    """Round 3 breaks after the sites have trained. What they stored then must not count."""
+
+    class Counting(Trainer):
+        steps = ("visits",)
+
+        def train(self):
+            self.visit.state["visits"] = self.visit.state.get("visits", torch.tensor(0)) + 1
+            return super().train()
+
+        def visits(self):
+            return pack({"visits": int(self.visit.state["visits"])})
+
+    class Asking(Strategy):
+        broken_round = 3
+
+        def play_round(self, server_round, grid, send):
+            trained = super().play_round(server_round, grid, send)
+            if server_round == self.broken_round:
+                raise FedLNLError("broken")
+            question = Message(pack(weights=self.state.weights), self.members["site-0"].node_id, "query.visits")
+            visits = values_in(send([question], ReplyForm(numbers=("visits",)))["site-0"].content)["visits"]
+            self.state.values["sum"] = self.state.values.get("sum", 0) + visits
+            return trained | {"visits": visits, "sum": self.state.values["sum"]}
+
+    monkeypatch.setitem(TRAINERS, "fedavg", Counting)
+    monkeypatch.setitem(STRATEGIES, "fedavg", Asking)
+    with pytest.raises(FedLNLError, match="broken"):
+        train(tmp_path, "method=fedavg", "federation.rounds=6")
+    Asking.broken_round = None
+    train(tmp_path, "method=fedavg", "federation.rounds=6")
+    assert [(m["visits"], m["sum"]) for m in metrics(tmp_path)] == [(1, 1), (2, 3), (3, 6), (4, 10), (5, 15), (6, 21)]
+    assert len(list((tmp_path / "checkpoint" / "sites" / "site-1").rglob("*.safetensors"))) == 4
