@@ -1,0 +1,18 @@
+// The corrections file.
+
+// The rule of `protect` in common/data/spreadsheet.py, whose `unprotect` reads the file back.
+function protect(text) {
+  return /^'*[=+\-@\t\r]/.test(text) && !/^[+-]?\p{Nd}+(\.\p{Nd}+)?$/u.test(text) ? `'${text}` : text;
+}
+
+// Other separators are quoted too: some spreadsheets split on them, which would leave a formula unprotected.
+function quote(text) {
+  return /[",;|\t\r\n]|^ | $/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function downloadCorrections(fileName, corrections) {
+  const lines = [["id", "corrected_label"], ...corrections].map((cells) => cells.map(protect).map(quote).join(","));
+  // Without the byte-order mark, Excel does not read the file as UTF-8.
+  const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv;charset=utf-8" });
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: fileName }).click();
+}
