@@ -1,0 +1,69 @@
+"""The rows of the report's tables. A table that would be too long keeps the rows that most need attention."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from fedlnl.reports.report.run_files import Record
+
+_MAX_ROWS = 200
+_COUNTS = ("corrected", "confirmed", "excluded", "skipped")
+# Listed one by one, so that a new setting that holds a path cannot reach the report.
+_SETTINGS = {
+    "method": ("name",),
+    "data": ("name",),
+    "model": ("name", "backbone", "pretrained", "frozen"),
+    "noise": ("name", "rate"),
+    "partition": ("name", "classes", "alpha"),
+    "federation": ("rounds", "sites_per_round"),
+    "train": ("epochs", "batch_size", "optimizer", "lr", "schedule", "momentum", "weight_decay", "augment"),
+}
+
+
+@dataclass(frozen=True)
+class SiteTable:
+    shown: list[tuple[str, Record]]
+    counts: list[str]
+    """The counts that are not zero at every site."""
+    total: Record
+    unfinished: list[str]
+
+
+def class_rows(classes: Mapping[str, Record]) -> list[tuple[str, Record]]:
+    rows = list(classes.items())
+    if len(rows) > _MAX_ROWS:
+        rows.sort(key=lambda row: (row[1].get("recall") is None, row[1].get("recall") or 0))
+    return rows[:_MAX_ROWS]
+
+
+def site_table(sites: Mapping[str, Record]) -> SiteTable:
+    rows = list(sites.items())
+    if len(rows) > _MAX_ROWS:
+        rows.sort(key=lambda row: (row[1].get("wrong_share") is None, -(row[1].get("wrong_share") or 0)))
+    total: Record = {key: sum(site.get(key) or 0 for site in sites.values()) for key in ("rows", "flagged", *_COUNTS)}
+    estimated = [site for site in sites.values() if site.get("wrong_share") is not None]
+    if weight := sum(site["rows"] for site in estimated):
+        total["wrong_share"] = sum(site["rows"] * site["wrong_share"] for site in estimated) / weight
+    unfinished = [name for name, site in sites.items() if site.get("flagged") is None]
+    if len(unfinished) == len(sites):
+        total["flagged"] = None
+    return SiteTable(rows[:_MAX_ROWS], [key for key in _COUNTS if total[key]], total, unfinished)
+
+
+def main_settings(config: Record) -> dict[str, str]:
+    """Name the settings as the command line does, and leave out every path."""
+    shown = {}
+    for group, keys in _SETTINGS.items():
+        if group in ("noise", "partition") and (config.get("data") or {}).get("sites"):
+            continue  # Data that the sites bring is neither split nor corrupted.
+        for key, value in (config.get(group) or {}).items():
+            if value is not None and (key in keys or (group == "method" and isinstance(value, int | float))):
+                shown[group if key == "name" else f"{group}.{key}"] = _text(value)
+    if "seed" in config:
+        shown["seed"] = _text(config["seed"])
+    return shown
+
+
+def _text(value: object) -> str:
+    # A backbone may be a local file. A Windows path splits at both kinds of slash.
+    return str(value).lower() if isinstance(value, bool) else PureWindowsPath(str(value)).name
