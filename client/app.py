@@ -40,6 +40,7 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
     app = ClientApp()
     app.query("hello")(serving(_hello))
     app.train()(serving(partial(_run_step, "train")))
+    app.evaluate()(serving(_evaluate))
     app.query("finish")(serving(_finish))
     for step in {step for trainer in TRAINERS.values() for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
@@ -70,9 +71,10 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
         "protocol": messages.PROTOCOL_VERSION,
         "version": messages.PACKAGE_VERSION,
         "classes": messages.hash_classes(site.classes),
-        "fingerprint": site.rows.fingerprint(),
+        "fingerprint": site.data.raw.fingerprint(),
+        "encoding": site.encoding.digest(),
         "rows": len(site.rows),
-        "shape": list(site.rows.shape),
+        "held_out": site.data.held_out,
     }
     return pack(values, arrays=site.feature_sums())
 
@@ -85,7 +87,7 @@ def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
     job = Job.model_validate_json(values_in(request, messages.JOB)["json"])
     if job.method.name not in TRAINERS:
         raise Refusal("the method is not installed there")
-    classifier = _reused_classifier(job.model, site.rows.shape, len(site.classes), site.device, job.precision)
+    classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
     classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
     store = StateStore(site.state_folder, envelope)
     return Visit(site, job, envelope, request, values_in(request), classifier, store.load()), store
@@ -102,8 +104,16 @@ def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
     return reply
 
 
+def _evaluate(site: Site, request: RecordDict) -> RecordDict:
+    visit, _ = _open_visit(site, request)
+    return pack(arrays={"confusion": torch.from_numpy(visit.classifier.confusion(site.data.holdout))})
+
+
 def _finish(site: Site, request: RecordDict) -> RecordDict:
     visit, _ = _open_visit(site, request)
     ranking = rank_labels(site, visit.classifier, tensors_in(request, messages.ARRAYS).get("transition"))
     write_label_issues(site, ranking)
-    return pack({"flagged": int(ranking.flagged.sum())})
+    review = site.data.review
+    counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}
+    estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}
+    return pack(estimate | counts | {"skipped": len(review.skipped)})

@@ -14,19 +14,28 @@ class Batch(NamedTuple):
     """Where each example stands among the site's rows."""
 
 
+class Source(NamedTuple):
+    """A site's rows: `store[positions]` has `labels`. The store may be on the host while the labels are on a GPU."""
+
+    store: Tensor
+    positions: Tensor
+    labels: Tensor
+
+
 def epoch_batches(
-    inputs: Tensor, labels: Tensor, batch_size: int, max_shift: int | None, generator: torch.Generator
+    source: Source, batch_size: int, max_shift: int | None, generator: torch.Generator
 ) -> Iterator[Batch]:
-    """Yield every row once, on the device of `labels`. With `max_shift`, images are shifted and flipped at random."""
+    """Yield every row once, on the labels' device. With `max_shift`, images are shifted and flipped at random."""
+    store, positions, labels = source
     device = labels.device
     order = torch.randperm(len(labels), generator=generator)
-    source_order, order = order.to(inputs.device), order.to(device)
+    positions, order = positions[order.to(store.device)], order.to(device)
     if max_shift is not None:
         offsets = torch.randint(2 * max_shift + 1, (len(labels), 2), generator=generator).to(device)
         flips = (torch.rand(len(labels), generator=generator) < 0.5).to(device)
     for start in range(0, len(labels), batch_size):
         part = slice(start, start + batch_size)
-        batch = inputs.index_select(0, source_order[part]).to(device)
+        batch = store.index_select(0, positions[part]).to(device)
         if max_shift is not None:
             batch = shift_and_flip(batch, offsets[part], flips[part], max_shift)
         yield Batch(batch, labels[order[part]], order[part])

@@ -1,18 +1,23 @@
-"""A site's labels, ranked from the most suspect. The list stays at the site."""
+"""A site's labels, ranked from the most suspect. The list and its review page stay at the site."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from client.previews import previews
+from client.review_page import Suspect, write_review_page
 from client.site import Site
 from common.classifier import Classifier
 from common.data.spreadsheet import write_csv
 from common.transition import label_posterior
 
 COLUMNS = ("id", "is_label_issue", "label_score", "given_label", "predicted_label")
+_MOST_ON_PAGE = 1000
+_UNFLAGGED_ON_PAGE = 20
 
 
 @dataclass(frozen=True)
@@ -21,29 +26,65 @@ class Ranking:
     """The chance that each row's given label is true."""
     predicted: np.ndarray
     flagged: np.ndarray
+    reviewed: np.ndarray
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.lexsort((self.reviewed, self.scores))
 
     @property
-    def order(self) -> np.ndarray:
-        return np.argsort(self.scores, kind="stable")
+    def wrong_share(self) -> float:
+        return float(1 - self.scores.mean(dtype=np.float64))
 
 
 def rank_labels(site: Site, classifier: Classifier, transition: Tensor | None) -> Ranking:
     """Score by the posterior under the method's matrix, or by the model alone if the method has none."""
-    labels = site.rows.labels
-    scores, predicted = np.empty(len(labels), np.float32), np.empty(len(labels), np.int64)
-    for part, probs in classifier.predict(site.rows.inputs):
-        given = torch.from_numpy(labels[part])
+    scores, predictions = [], []
+    for block, probs in classifier.predict(site.data.rows):
+        given = torch.tensor(block.labels)
         posterior = probs if transition is None else label_posterior(probs, transition, given)
-        scores[part] = posterior.gather(1, given[:, None])[:, 0].numpy()
-        predicted[part] = probs.argmax(1).numpy()
-    return Ranking(scores, predicted, flagged=(scores < 0.5) & (predicted != labels))
+        scores.append(posterior.gather(1, given[:, None])[:, 0].numpy())
+        predictions.append(probs.argmax(1).numpy())
+    # A person has looked at these rows, and knows better than the model.
+    reviewed = np.array([name in site.data.review.decisions for name in site.data.ids])
+    settled, predicted = np.where(reviewed, 1, np.nan_to_num(np.concatenate(scores))), np.concatenate(predictions)
+    return Ranking(settled, predicted, (settled < 0.5) & (predicted != site.data.rows.labels), reviewed)
 
 
 def write_label_issues(site: Site, ranking: Ranking) -> None:
+    """Write the list, the review page, and the rows that were skipped."""
+    data, classes = site.data, site.classes
+
     def lines() -> Iterator[Sequence[object]]:
         yield COLUMNS
-        for row in ranking.order.tolist():
-            given, predicted = site.classes[site.rows.labels[row]], site.classes[ranking.predicted[row]]
-            yield str(site.ids[row]), bool(ranking.flagged[row]), f"{ranking.scores[row]:.6g}", given, predicted
+        columns = ranking.flagged, ranking.scores, data.raw.labels, ranking.predicted
+        ranked = (column[ranking.order].tolist() for column in columns)
+        for row, flagged, score, given, predicted in zip(ranking.order.tolist(), *ranked, strict=True):
+            yield data.ids[row], flagged, f"{score:.6g}", classes[given], classes[predicted]
 
-    write_csv(site.out / "label_issues.csv", lines())
+    plain = all(map(str.isascii, data.ids)) and all(map(str.isascii, classes))
+    write_csv(site.out / "label_issues.csv", lines(), byte_order_mark=not plain)
+    (site.out / "skipped.csv").unlink(missing_ok=True)
+    if data.review.skipped:
+        write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
+    _write_page(site, ranking)
+
+
+def _write_page(site: Site, ranking: Ranking) -> None:
+    data, flagged = site.data, int(ranking.flagged.sum())
+    rows = ranking.order[~ranking.reviewed[ranking.order]][: min(flagged + _UNFLAGGED_ON_PAGE, _MOST_ON_PAGE)].tolist()
+    suspects = [
+        Suspect(
+            id=data.ids[row],
+            given=site.classes[data.raw.labels[row]],
+            predicted=site.classes[ranking.predicted[row]],
+            score=float(ranking.scores[row]),
+            flagged=bool(ranking.flagged[row]),
+            picture=picture,
+            cells=cells,
+        )
+        for row, (picture, cells) in zip(rows, previews(site, rows), strict=True)
+    ]
+    write_review_page(
+        site.out / "review.html", site.name, site.classes, suspects, len(data.ids), flagged, data.review.decisions
+    )

@@ -1,6 +1,7 @@
-"""A site: its rows, and what it knows from its own command line."""
+"""A site: its data, and what it knows from its own command line."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,38 +10,62 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from client.batches import Source
+from client.site_data import SiteData
 from common.data.rows import Rows
+from common.encoding import Encoding
+from common.settings import DataSettings
 
 
 @dataclass(frozen=True)
 class Site:
     name: str
     classes: Sequence[str]
-    rows: Rows
-    """With the given labels. A site never sees true ones."""
-    ids: np.ndarray
+    encoding: Encoding
+    data: SiteData
+    data_settings: DataSettings
     out: Path
-    """Where the label list goes."""
+    """Where the label list and the review page go."""
     state_folder: Path
     device: torch.device
     threads: int
 
     @cached_property
-    def tensors(self) -> tuple[Tensor, Tensor]:
-        """Return the inputs and labels, on the device from the first visit on if they fit there easily."""
-        inputs, labels = torch.from_numpy(self.rows.inputs), torch.from_numpy(self.rows.labels)
-        if self.device.type != "cuda" or inputs.nbytes < torch.cuda.mem_get_info(self.device)[0] / 4:
-            inputs = inputs.to(self.device)
-        return inputs, labels.to(self.device)
+    def rows(self) -> Rows:
+        """Return the rows that the site trains on."""
+        return self.data.train
+
+    @cached_property
+    def source(self) -> Source:
+        """Return the training rows as tensors: on a GPU from the first visit on, if they fit there easily."""
+        rows, labels = self.rows, torch.tensor(self.rows.labels, device=self.device)
+        size = len(rows) * rows.store[0].nbytes
+        if self.device.type == "cpu" or (
+            self.device.type == "cuda" and size > torch.cuda.mem_get_info(self.device)[0] / 4
+        ):
+            with warnings.catch_warnings(action="ignore"):  # the mapped file is read-only, and nothing writes to it
+                return Source(torch.from_numpy(rows.store), torch.tensor(rows.positions), labels)
+        return Source(
+            torch.from_numpy(rows.inputs).to(self.device), torch.arange(len(rows), device=self.device), labels
+        )
 
     def feature_sums(self) -> dict[str, Tensor]:
-        """Return the sum of each feature or colour channel, and the sum of squared distances from its mean here.
+        """For each feature or colour channel that is standardised: how many values, their sum, and their squares.
 
-        Squares about the site's own mean stay accurate for a column such as a timestamp, where raw ones do not.
+        The squares are taken about the site's own mean. Raw ones lose their accuracy on a column such as a timestamp.
         """
+        wanted = np.array(self.encoding.standardised)
+        counts, sums, squares = np.zeros((3, len(wanted)))
+        if wanted.any():
+            for values in self._values_by_feature():
+                counts += values.shape[1] - np.isnan(values).sum(1)
+                sums += np.nansum(values, axis=1)
+            mean = sums / np.maximum(counts, 1)
+            for values in self._values_by_feature():
+                squares += np.nansum(np.square(values - mean[:, None]), axis=1)
+        named = {"counts": counts, "sums": sums, "squares": squares}
+        return {name: torch.from_numpy(values * wanted) for name, values in named.items()}
+
+    def _values_by_feature(self) -> Iterator[np.ndarray]:
         width = self.rows.shape[-1]
-        blocks = [self.rows.inputs[block].reshape(-1, width) for block in self.rows.blocks()]
-        sums = np.sum([block.sum(0, dtype=np.float64) for block in blocks], axis=0)
-        mean = sums / (self.rows.inputs.size // width)
-        squares = np.sum([np.square(block - mean).sum(0) for block in blocks], axis=0)
-        return {"sums": torch.from_numpy(sums), "squares": torch.from_numpy(squares)}
+        return (np.ascontiguousarray(block.inputs.reshape(-1, width).T, np.float64) for block in self.rows.blocks())

@@ -18,11 +18,10 @@ def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
     optimizer = _new_optimizer(network, settings, visit.values["lr"])
     # A stream of its own, so that all methods see the same batches whatever else they draw.
     generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
-    inputs, labels = visit.site.tensors
     total = torch.zeros((), device=visit.site.device)
     for _ in range(settings.epochs):
         network.train()
-        for batch in epoch_batches(inputs, labels, settings.batch_size, _max_shift(visit), generator):
+        for batch in epoch_batches(visit.site.source, settings.batch_size, _max_shift(visit), generator):
             if len(batch.labels) == 1:
                 _freeze_batch_norm(network)
             loss = batch_loss(batch)
@@ -30,7 +29,7 @@ def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
             optimizer.step()
             optimizer.zero_grad()
             total.add_(loss.detach(), alpha=len(batch.labels))
-    return total / (settings.epochs * len(labels))
+    return total / (settings.epochs * len(visit.site.rows))
 
 
 def _new_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> torch.optim.Optimizer:
@@ -46,7 +45,7 @@ def _new_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> to
 
 def _max_shift(visit: Visit) -> int | None:
     shape, augment = visit.site.rows.shape, visit.job.train.augment
-    architecture = find_architecture(visit.job.model, shape)
+    architecture = find_architecture(visit.job.model, shape, visit.site.encoding.backbone)
     wanted = architecture.convolutional if augment == "auto" else augment
     return architecture.max_shift if wanted and len(shape) == 3 else None
 

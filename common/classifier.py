@@ -1,68 +1,123 @@
-"""A network with its input scaling: stored rows in, logits out."""
+"""A network with its preprocessing: stored rows in, logits out."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from common.data.rows import Rows
 from common.devices import uses_bfloat16
-from common.models import Shape, build_model
+from common.encoding import Column, Encoding
+from common.models import build_model
 from common.settings import ModelSettings, Precision
 
 Tensors = dict[str, Tensor]
 
 # Predictions go in batches of about this many input values, which keeps the activations in a CPU's cache.
 _VALUES_PER_BATCH = 400_000
+# A table's wild value, such as 1e30 for "unknown", must not overflow the network.
+_MOST_DEVIATIONS = 100.0
+
+
+class Standardise(nn.Module):
+    """Scales features or colour channels, and puts an image's channels first."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("std", torch.ones(width))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        inputs = (rows.float() - self.mean) / self.std
+        return inputs.permute(0, 3, 1, 2) if inputs.ndim == 4 else inputs
+
+
+class ExpandTable(Standardise):
+    """Turns a table's compact rows into scaled numbers, a flag for each missing number, and one-hot categories."""
+
+    numbers: Tensor
+    categories: Tensor
+    offsets: Tensor
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__(len(columns))
+        sizes = {
+            place: len(column.categories) + 2 for place, column in enumerate(columns) if column.categories is not None
+        }
+        numbers = [place for place in range(len(columns)) if place not in sizes]
+        self.one_hot_width = sum(sizes.values())
+        self.width = 2 * len(numbers) + self.one_hot_width
+        offsets = [0, *accumulate(sizes.values())][:-1]
+        for name, places in (("numbers", numbers), ("categories", list(sizes)), ("offsets", offsets)):
+            self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        parts = []
+        if len(self.numbers):
+            values = super().forward(rows).index_select(1, self.numbers)
+            missing = values.isnan()
+            parts += [values.masked_fill(missing, 0).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), missing.float()]
+        if len(self.categories):
+            places = rows.index_select(1, self.categories).long() + self.offsets
+            parts.append(rows.new_zeros(rows.shape[0], self.one_hot_width).scatter(1, places, 1.0))
+        return torch.cat(parts, 1)
 
 
 class Classifier:
     """Built once in each process, and loaded with other weights for every visit."""
 
     def __init__(
-        self, model: ModelSettings, shape: Shape, class_count: int, device: torch.device, precision: Precision
+        self, model: ModelSettings, encoding: Encoding, class_count: int, device: torch.device, precision: Precision
     ) -> None:
-        self.network: nn.Module = build_model(model, shape, class_count).to(device)
+        table = ExpandTable(encoding.columns) if encoding.columns else None
+        self.preprocess = (table or Standardise(encoding.row_shape[-1])).to(device)
+        shape = (table.width,) if table else encoding.row_shape
+        self.network: nn.Module = build_model(model, shape, class_count, encoding.backbone).to(device)
         self.network.to(memory_format=torch.channels_last)
-        self.device = device
+        self.device, self.class_count = device, class_count
         self._bfloat16 = uses_bfloat16(precision, device)
-        self._mean = torch.zeros(shape[-1], device=device)
-        self._std = torch.ones(shape[-1], device=device)
+        side = encoding.backbone.input_size if encoding.backbone and not encoding.frozen else 0
+        self._prediction_batch = max(16, min(4096, _VALUES_PER_BATCH // (3 * side * side or math.prod(shape))))
 
     def load(self, weights: Mapping[str, Tensor], scaling: Mapping[str, Tensor]) -> None:
         self.network.load_state_dict(weights)
-        self._mean.copy_(scaling["mean"])
-        self._std.copy_(scaling["std"])
+        self.preprocess.load_state_dict(scaling)
 
     def weights(self) -> Tensors:
-        """Return a copy on the CPU, in the standard memory layout."""
-        return {
-            name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for name, tensor in self.network.state_dict().items()
-        }
+        return copy_weights(self.network)
 
     def logits(self, rows: Tensor) -> Tensor:
         """Take uint8 images (N, H, W, C) or features (N, F). Logits are float32, so losses are too."""
-        inputs = rows.to(torch.float32, copy=True).sub_(self._mean).div_(self._std)
-        if inputs.ndim == 4:
-            inputs = inputs.permute(0, 3, 1, 2)
+        inputs = self.preprocess(rows)
         with torch.autocast(self.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
             return self.network(inputs).float()
 
-    def predict(self, rows: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
-        """Yield class probabilities on the CPU, a batch at a time, each with the rows that it covers."""
+    def predict(self, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a batch at a time, each with its class probabilities on the CPU."""
         self.network.eval()
-        size = max(16, min(4096, _VALUES_PER_BATCH // int(np.prod(rows.shape[1:]))))
-        for start in range(0, len(rows), size):
-            part = slice(start, min(start + size, len(rows)))
+        for block in rows.blocks(self._prediction_batch):
             with torch.no_grad():
-                probs = self.logits(torch.tensor(rows[part], device=self.device)).softmax(1).cpu()
-            yield part, probs
+                probs = self.logits(torch.from_numpy(block.inputs).to(self.device)).softmax(1).cpu()
+            yield block, probs
 
-    def confusion(self, rows: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
+    def confusion(self, rows: Rows) -> np.ndarray:
         """Return a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
-        counts = np.zeros((class_count, class_count), np.int64)
-        for part, probs in self.predict(rows):
-            np.add.at(counts, (labels[part], probs.argmax(1).numpy()), 1)
+        counts = np.zeros((self.class_count, self.class_count), np.int64)
+        for block, probs in self.predict(rows):
+            np.add.at(counts, (block.labels, probs.argmax(1).numpy()), 1)
         return counts
+
+
+def copy_weights(network: nn.Module) -> Tensors:
+    """Return a copy on the CPU, in the standard memory layout."""
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in network.state_dict().items()
+    }

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from common.classifier import Tensors
-from common.settings import MethodSettings, ModelSettings, Precision, Section, TrainSettings
+from common.settings import MethodSettings, ModelSettings, Precision, Section, Settings, TrainSettings
 
 PROTOCOL_VERSION = 1
 PACKAGE_VERSION = version("fedlnl")
@@ -54,6 +54,12 @@ class Job(Section):
     model: ModelSettings
     train: TrainSettings
     precision: Precision
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        paths = {"method": {"path"}, "model": {"path"}, "train": {"init_from"}}
+        values = settings.model_dump(exclude_unset=True, exclude=paths)
+        return cls(**{name: values[name] for name in cls.model_fields})
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:

@@ -1,17 +1,17 @@
 """The architectures. Each takes images as (N, C, H, W) or features as (N, F), and returns (N, K) logits."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from torch import nn
 
+from common.backbones import Backbone
+from common.encoding import BackboneSpec, Shape
 from common.errors import InputError, suggest
 from common.settings import ModelSettings
-
-Shape = tuple[int, ...]
-"""The shape of one stored row: (H, W, C) for an image, (F,) for features."""
 
 _SMALL_IMAGE_SIDE = 64
 
@@ -72,8 +72,17 @@ ARCHITECTURES = {
 }
 
 
-def find_architecture(model: ModelSettings, shape: Shape) -> Architecture:
+def _on_backbone(spec: BackboneSpec, head: Architecture, shape: Shape, class_count: int) -> nn.Module:
+    return nn.Sequential(OrderedDict(backbone=Backbone(spec), head=head.build((spec.features,), class_count)))
+
+
+def find_architecture(model: ModelSettings, shape: Shape, backbone: BackboneSpec | None) -> Architecture:
     """Look a model up by its name, and check that it can take rows of this shape."""
+    if backbone and backbone.frozen:
+        return ARCHITECTURES[model.head]
+    if backbone:
+        build = partial(_on_backbone, backbone, ARCHITECTURES[model.head])
+        return Architecture(build, min_side=1, max_shift=max(1, min(shape[:2]) // 8))
     if model.name not in ARCHITECTURES:
         raise InputError(f'There is no model "{model.name}". {suggest(model.name, ARCHITECTURES)}')
     architecture = ARCHITECTURES[model.name]
@@ -89,5 +98,5 @@ def find_architecture(model: ModelSettings, shape: Shape) -> Architecture:
     return architecture
 
 
-def build_model(model: ModelSettings, shape: Shape, class_count: int) -> nn.Module:
-    return find_architecture(model, shape).build(shape, class_count)
+def build_model(model: ModelSettings, shape: Shape, class_count: int, backbone: BackboneSpec | None) -> nn.Module:
+    return find_architecture(model, shape, backbone).build(shape, class_count)

@@ -1,5 +1,6 @@
 """The types and ranges of all settings. Their defaults, and which choice takes which key, are in conf/."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,9 +16,23 @@ from pydantic import (
     model_validator,
 )
 
+from common.errors import suggest
+
+MAX_IMAGE_SIDE = 1024
+OTHER_DATA = ("test", "validation", "path")
+"""What stands in place of a site's name for `data.test`, `data.validation` and `data.path`."""
+
 Auto = Literal["auto"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16"]
+
+
+def check_site_name(name: str) -> None:
+    """A site's name is also the name of a folder, and part of a key."""
+    if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.casefold() in OTHER_DATA:
+        raise ValueError(
+            f'"{name}" cannot name a site. Use up to 64 letters, digits, - and _, and none of {", ".join(OTHER_DATA)}.'
+        )
 
 
 class Section(BaseModel):
@@ -47,13 +62,56 @@ class DataSettings(Section):
     classes: list[str] | None = None
     """The ordered class names, in place of the data set's own."""
     given: str | None = None
-    """The array with real noisy labels, beside the true ones."""
+    """The array or column with real noisy labels, beside the true ones."""
+    sites: dict[str, Path | None] = {}
+    """Data that is already split. A coordinator who holds none of it gives names without paths."""
+    test: Path | None = None
+    validation: Path | None = None
+    corrections: dict[str, list[Path]] = {}
+    holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    """The share of rows that is held out when there is no test set."""
+    label: str | None = None
+    id: str | None = None
+    group: str | None = None
+    """The column that ties rows together, such as a patient. A group is never split by the hold-out."""
+    columns: dict[str, Literal["number"] | list[str]] = {}
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
+    label_names: dict[str, dict[str, str]] = {}
+    column_names: dict[str, dict[str, str]] = {}
+    """With `label_names`: for each site, its own names and the shared ones that they stand for."""
     validation_rows: Auto | NonNegativeInt = "auto"
     """Clean training rows that a scenario sets aside for the server, alike for every method."""
+
+    @model_validator(mode="after")
+    def _sites_are_named_alike(self) -> Self:
+        for name in self.sites:
+            check_site_name(name)
+        if len({name.casefold() for name in self.sites}) < len(self.sites):
+            raise ValueError("Two names in data.sites differ only in letter case. Rename one.")
+        if self.sites and self.path:
+            raise ValueError("data.path is one data set to split, and data.sites is data that is split. Give one.")
+        for key, others in (("corrections", []), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
+            for name in getattr(self, key).keys() - {*self.sites, *others}:
+                hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
+                raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')
+        features = {name.casefold() for name in self.columns}
+        for key in ("label", "given"):
+            if (name := getattr(self, key)) and name.casefold() in features:
+                raise ValueError(f'"{name}" is data.{key}, so it cannot be a feature. Take it out of data.columns.')
+        return self
 
 
 class ModelSettings(Section):
     name: str
+    backbone: str | None = None
+    pretrained: bool = False
+    path: Path | None = None
+    """Pretrained weights on disk, in place of a download."""
+    frozen: bool = False
+    """Whether each site computes the backbone's features once, and only the head is trained and sent."""
+    head: Literal["linear", "mlp"] = "linear"
+    input_size: Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)] = "auto"
 
 
 class NoiseSettings(Section):
@@ -106,6 +164,8 @@ class TrainSettings(Section):
     momentum: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: NonNegativeFloat
     augment: Auto | bool
+    init_from: Path | None = None
+    """An earlier run, whose model this one starts from."""
 
 
 class RuntimeSettings(Section):

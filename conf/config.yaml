@@ -31,3 +31,4 @@ train:
   momentum: 0.9
   weight_decay: 0.0
   augment: auto
+  init_from: null

@@ -3,6 +3,7 @@
 >>> import fedlnl
 >>> run = fedlnl.train("noise.rate=0.3", method="fedlnl")
 >>> run.accuracy, run.folder
+>>> fedlnl.load(run).predict("digits/")
 """
 
 import importlib
@@ -11,14 +12,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from common.errors import FedLNLError, InputError
     from fedlnl.api import train
+    from fedlnl.inference.model import Model, load
     from fedlnl.training import Run
 
-__all__ = ["FedLNLError", "InputError", "Run", "train"]
+__all__ = ["FedLNLError", "InputError", "Model", "Run", "load", "train"]
 
 # Imported on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
 _HOMES = {
     "FedLNLError": "common.errors",
     "InputError": "common.errors",
+    "Model": "fedlnl.inference.model",
+    "load": "fedlnl.inference.model",
     "Run": "fedlnl.training",
     "train": "fedlnl.api",
 }

@@ -21,16 +21,29 @@ from fedlnl.config.sources import Flat, flatten
 from server.checkpoints import CheckpointFolder
 
 _MAY_CHANGE = ("federation.rounds", "device", "threads", "runtime.")
-_OWN_NAMES = ("config.yaml", "metrics.jsonl", "summary.json", "transition.csv", "model", "checkpoint", "sites")
+_OWN_NAMES = (
+    "config.yaml",
+    "metrics.jsonl",
+    "summary.json",
+    "transition.csv",
+    "report.html",
+    "model",
+    "checkpoint",
+    "sites",
+)
 
 
 def default_folder(settings: Settings) -> Path:
     """Name a folder by the settings that a resume may not change, so that the same command finds its run again."""
     defaults = flatten(defaults_for({group: getattr(settings, group).name for group in GROUPS}))
     # Defaults stay out of the hash, so that the name holds when a later version adds a key.
-    chosen = {key: value for key, value in _fixed(settings).items() if key.endswith(".name") or value != defaults[key]}
+    chosen = {
+        key: value for key, value in _fixed(settings).items() if key.endswith(".name") or value != defaults.get(key)
+    }
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
-    data = re.sub(r"\W+", "_", settings.data.path.stem)[:30] if settings.data.path else settings.data.name
+    folders = {path.parent for path in settings.data.sites.values() if path}
+    source = settings.data.path or (folders.pop() if len(folders) == 1 else None)
+    data = re.sub(r"\W+", "_", source.stem)[:30] if source and source.stem else settings.data.name
     return Path("runs") / f"{data}-{settings.method.name}-{digest}"
 
 
@@ -38,10 +51,16 @@ def _fixed(settings: Settings) -> Flat:
     return {key: value for key, value in flatten(settings.as_dict()).items() if not key.startswith(_MAY_CHANGE)}
 
 
+def check_usable(out: Path, settings: Settings) -> None:
+    """Refuse a folder that holds a user's own files, or a run with other settings."""
+    _check_is_ours(out)
+    if CheckpointFolder(out / "checkpoint").exists():
+        _check_unchanged(out, settings)
+
+
 @contextmanager
 def claim(out: Path, settings: Settings) -> Iterator[None]:
     """Hold the folder for one run, and log into it. A refused run leaves its config.yaml as it was."""
-    _check_is_ours(out)
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock").acquire(timeout=0)
@@ -51,10 +70,8 @@ def claim(out: Path, settings: Settings) -> Iterator[None]:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
     with lock:
         config = out / "config.yaml"
-        before = None
-        if CheckpointFolder(out / "checkpoint").exists():
-            _check_unchanged(out, settings)
-            before = read_text(config)
+        check_usable(out, settings)
+        before = read_text(config) if config.exists() else None
         write_config(config, settings)
         try:
             with _logging_to(out / "train.log"):
@@ -83,8 +100,11 @@ def _check_is_ours(out: Path) -> None:
 
 def _check_unchanged(out: Path, settings: Settings) -> None:
     before, now = _fixed(resolve_settings({}, out / "config.yaml")), _fixed(settings)
+    keys = sorted(before.keys() | now.keys(), key=lambda key: (not key.endswith(".name"), key))
     changes = [
-        f"{key} was {before[key]} and is now {now[key]}" for key in before if before[key] != now.get(key, before[key])
+        f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"
+        for key in keys
+        if before.get(key) != now.get(key)
     ]
     if changes:
         raise InputError(

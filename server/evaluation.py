@@ -1,38 +1,63 @@
 """Scoring the global model."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from flwr.app import Message
 
+from common import messages
 from common.classifier import Classifier, Tensors
 from common.devices import choose_device
 from common.settings import Settings
+from server.forms import ArrayForm, ReplyForm
+from server.roster import Member
 from server.task import Task
+
+logger = logging.getLogger("fedlnl.server")
+
+Ask = Callable[[Sequence[Message], ReplyForm], dict[str, Message]]
 
 
 class Evaluator:
-    def __init__(self, settings: Settings, task: Task, scaling: Tensors) -> None:
-        self._task = task
-        self._scaling = scaling
+    """Scores on the test set, or without one on the rows that the sites hold out."""
+
+    def __init__(self, settings: Settings, task: Task, scaling: Tensors, members: Mapping[str, Member]) -> None:
+        self._task, self._scaling, self._members = task, scaling, members
         device = choose_device(settings.device)
-        self._classifier = Classifier(settings.model, task.shape, len(task.classes), device, settings.precision)
+        self._classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
 
-    def confusion(self, weights: Tensors) -> np.ndarray:
-        """Return a (K, K) matrix whose [i, j] counts the test rows of class i that are predicted as j."""
+    def confusion(self, weights: Tensors, ask: Ask) -> np.ndarray:
+        """Return a (K, K) matrix whose [i, j] counts the rows labelled i that are predicted as j."""
         self._classifier.load(weights, self._scaling)
-        return self._classifier.confusion(self._task.test.inputs, self._task.test.labels, len(self._task.classes))
+        return self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
 
-    def scores(self, weights: Tensors) -> dict[str, float]:
-        scores = accuracies(self.confusion(weights))
-        if validation := self._task.validation:
-            confusion = self._classifier.confusion(validation.inputs, validation.labels, len(self._task.classes))
-            scores["validation_accuracy"] = accuracies(confusion)["accuracy"]
+    def scores(self, weights: Tensors, ask: Ask) -> dict[str, float | None]:
+        scores = accuracies(self.confusion(weights, ask))
+        if self._task.validation:
+            scores["validation_accuracy"] = accuracies(self._classifier.confusion(self._task.validation))["accuracy"]
         return scores
 
+    def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
+        record, shape = messages.to_record(weights), (len(self._task.classes),) * 2
+        holders = [member for member in self._members.values() if member.held_out]
+        requests = [Message(messages.pack(weights=record), member.node_id, messages.EVALUATE) for member in holders]
+        form = ReplyForm({messages.ARRAYS: {"confusion": ArrayForm(shape, "int64", low=0, high=2**40)}})
+        total = np.zeros(shape, np.int64)
+        for name, reply in ask(requests, form).items():
+            confusion = messages.tensors_in(reply.content, messages.ARRAYS)["confusion"].numpy()
+            if confusion.sum() == self._members[name].held_out:
+                total += confusion
+            else:
+                logger.warning("The scores of %s are left out: they do not cover the rows that it holds out", name)
+        return total
 
-def accuracies(confusion: np.ndarray) -> dict[str, float]:
+
+def accuracies(confusion: np.ndarray) -> dict[str, float | None]:
     """Balanced accuracy is the mean recall of the classes that have rows."""
+    if not confusion.any():
+        return {"accuracy": None, "balanced_accuracy": None}
     rows = confusion.sum(1)
     recalls = confusion.diagonal()[rows > 0] / rows[rows > 0]
     return {"accuracy": float(confusion.trace() / rows.sum()), "balanced_accuracy": float(recalls.mean())}

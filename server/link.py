@@ -58,7 +58,7 @@ class Link:
         good, faults = {}, {}
         for request, reply in self._transport.exchange(requests, timeout):
             member = members[request.metadata.dst_node_id]
-            fault = reply if isinstance(reply, str) else form.fault(reply.content, member.rows)
+            fault = reply if isinstance(reply, str) else form.fault(reply.content, member.rows + member.held_out)
             if fault:
                 faults[member.name] = fault
                 logger.warning("Round %d: %s is left out: %s", server_round, member.name, fault)

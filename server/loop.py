@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,9 +20,10 @@ from common.files import write_json
 from common.messages import Job
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
-from common.settings import MethodSettings, Settings
+from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder, Origin
 from server.evaluation import Evaluator
+from server.finish import finish_sites
 from server.forms import ReplyForm
 from server.link import Link, Replies
 from server.results import Metrics, MetricsFile, summarise
@@ -62,8 +64,8 @@ class RoundLoop:
         self._origin = self._check_origin() if restored else self._new_origin()
         self._checkpoint = restored or Checkpoint(self._new_state())
         self._strategy.attach(self._checkpoint.state, self._roster.members)
-        self._link = Link(self._transport, self._roster, self._origin.job_id, _job(settings), self._origin.scaling)
-        self._evaluator = Evaluator(settings, task, self._origin.scaling)
+        self._link = Link(self._transport, self._roster, self._origin.job_id, Job.of(settings), self._origin.scaling)
+        self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
 
     def run(self, on_round: OnRound) -> None:
         history = self._checkpoint.history
@@ -76,20 +78,18 @@ class RoundLoop:
             history.append(self._play(server_round))
             self._folder.save(self._checkpoint)
             metrics_file.append(history[-1])
-            logger.info("Round %d: accuracy %.4f", server_round, history[-1]["accuracy"])
+            logger.info("Round %d: accuracy %s", server_round, history[-1]["accuracy"])
             on_round(history[-1])
         self._finish()
 
     def _fingerprints(self) -> dict[str, str]:
         fingerprints = {f"the data of {name}": member.fingerprint for name, member in self._roster.members.items()}
         fingerprints["the class list"] = messages.hash_classes(self._task.classes)
-        for name, rows in (("the test set", self._task.test), ("the validation set", self._task.validation)):
-            if rows:
-                fingerprints[name] = rows.fingerprint()
-        return dict(sorted(fingerprints.items()))
+        fingerprints["the columns, image size or backbone"] = self._task.encoding.digest()
+        return dict(sorted((fingerprints | self._task.fingerprints).items()))
 
     def _new_origin(self) -> Origin:
-        origin = Origin(uuid.uuid4().hex, self._fingerprints(), self._roster.moments.scaling())
+        origin = Origin(uuid.uuid4().hex, self._fingerprints(), self._task.scaling or self._roster.moments.scaling())
         origin.save(self._folder.origin_path)
         return origin
 
@@ -105,7 +105,8 @@ class RoundLoop:
     def _new_state(self) -> MethodState:
         settings, cpu = self._settings, torch.device("cpu")
         with seeded(derive_seed(settings.seed, "weights"), cpu):
-            weights = Classifier(settings.model, self._task.shape, len(self._task.classes), cpu, "fp32").weights()
+            weights = Classifier(settings.model, self._task.encoding, len(self._task.classes), cpu, "fp32").weights()
+            weights |= self._task.first_weights
             return MethodState(settings.federation.rounds, weights, self._strategy.initial_arrays())
 
     def _play(self, server_round: int) -> Metrics:
@@ -126,50 +127,41 @@ class RoundLoop:
         trained = self._strategy.play_round(server_round, transport.grid, send)
         return {
             "round": server_round,
-            **self._evaluator.scores(self._strategy.state.weights),
+            **self._evaluator.scores(
+                self._strategy.state.weights, partial(self._ask, server_round, federation.round_timeout)
+            ),
             **trained,
             "seconds": round(time.perf_counter() - started, 4),
             "bytes_up": transport.bytes_up - bytes_up,
             "bytes_down": transport.bytes_down - bytes_down,
         }
 
+    def _ask(
+        self, server_round: int, timeout: float | None, requests: Sequence[Message], form: ReplyForm
+    ) -> dict[str, Message]:
+        """Exchange messages that change no state, and that need no quorum."""
+        return self._link.exchange(requests, form, (server_round, 0, 0), self._checkpoint.accepted, timeout).good
+
     def _finish(self) -> None:
         settings, task, weights = self._settings, self._task, self._strategy.state.weights
-        SavedModel(settings.model, task.classes, task.shape, self._origin.scaling, weights).save(self._out / "model")
+        model = SavedModel(
+            settings.model,
+            task.classes,
+            task.encoding,
+            self._origin.scaling,
+            weights,
+            task.frozen_weights,
+            settings.data.id,
+        )
+        model.save(self._out / "model")
         transition = self._strategy.transition()
         if transition is not None:
             write_matrix(self._out / "transition.csv", transition.numpy(), task.classes)
-        sites = self._finish_sites(transition)
-        confusion = self._evaluator.confusion(weights)
-        summary = summarise(settings, task.classes, self._checkpoint.history, confusion, transition, sites)
+        ask = partial(self._ask, self._checkpoint.rounds, settings.federation.finish_timeout)
+        confusion = self._evaluator.confusion(weights, ask)
+        sites = finish_sites(self._roster.members, weights, transition, ask)
+        summary = summarise(settings, task, self._checkpoint.history, confusion, transition, sites)
         write_json(self._out / "summary.json", summary)
-
-    def _finish_sites(self, transition: torch.Tensor | None) -> dict[str, Metrics]:
-        """Hand every site the final model, from which it writes its label list."""
-        members = dict(sorted(self._roster.members.items()))
-        weights = messages.to_record(self._strategy.state.weights)
-        arrays = messages.to_record({} if transition is None else {"transition": transition})
-        requests = [
-            Message(messages.pack(weights=weights, arrays=arrays), member.node_id, messages.FINISH)
-            for member in members.values()
-        ]
-        place, timeout = (self._checkpoint.rounds, 0, 0), self._settings.federation.finish_timeout
-        replies = self._link.exchange(
-            requests, ReplyForm(counts=("flagged",)), place, self._checkpoint.accepted, timeout
-        )
-        flagged = {name: messages.values_in(reply.content)["flagged"] for name, reply in replies.good.items()}
-        return {name: {"rows": member.rows, "flagged": flagged.get(name)} for name, member in members.items()}
-
-
-def _job(settings: Settings) -> Job:
-    options = {key: value for key, value in settings.method.options.items() if key != "path"}
-    return Job(
-        seed=settings.seed,
-        method=MethodSettings(name=settings.method.name, **options),
-        model=settings.model,
-        train=settings.train,
-        precision=settings.precision,
-    )
 
 
 def _shortfall(server_round: int, replies: Replies, needed: int) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor
 from common.files import write_text
 from common.settings import Settings
 from server.evaluation import largest_confusions, per_class
+from server.task import Task
 
 Metrics = dict[str, Any]
 
@@ -32,21 +33,23 @@ def _line(metrics: Metrics) -> str:
 
 def summarise(
     settings: Settings,
-    classes: Sequence[str],
+    task: Task,
     history: Sequence[Metrics],
     confusion: np.ndarray,
     transition: Tensor | None,
     sites: Mapping[str, Metrics],
 ) -> Metrics:
+    classes = task.classes
+    scored = [metrics["accuracy"] for metrics in history if metrics["accuracy"] is not None]
     recall_shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
     label_confusions = [] if transition is None else largest_confusions(transition.numpy(), classes, "labelled_as")
     return {
         "method": settings.method.name,
         "rounds": len(history),
         "accuracy": history[-1]["accuracy"],
-        "accuracy_best": max(metrics["accuracy"] for metrics in history),
+        "accuracy_best": max(scored, default=None),
         "balanced_accuracy": history[-1]["balanced_accuracy"],
-        "evaluated_on": "test",
+        "evaluated_on": "test" if task.test else "noisy_holdout",
         "train_seconds": round(sum(metrics["seconds"] for metrics in history), 3),
         "bytes_up": sum(metrics["bytes_up"] for metrics in history),
         "bytes_down": sum(metrics["bytes_down"] for metrics in history),

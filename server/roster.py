@@ -1,20 +1,15 @@
 """Who is in the federation. Flower's node ids are random, so each node is asked for its site's name."""
 
 import logging
-import math
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from flwr.app import Message, RecordDict
 
 from common import messages
-from common.classifier import Tensors
 from common.errors import FedLNLError, listing
-from common.models import Shape
 from server.forms import ArrayForm, ReplyForm
+from server.moments import PooledMoments
 from server.task import Task
 from server.transport import Transport, printable
 
@@ -31,12 +26,13 @@ class Member:
     node_id: int
     rows: int
     fingerprint: str
+    held_out: int = 0
 
 
 class Roster:
     def __init__(self, task: Task, transport: Transport) -> None:
         self.members: dict[str, Member] = {}
-        self.moments = PooledMoments(task.shape)
+        self.moments = PooledMoments()
         self._task = task
         self._expected = set(task.sites)
         self._transport = transport
@@ -70,8 +66,10 @@ class Roster:
             if fault := self._fault(reply.content):
                 logger.warning("%s cannot join: %s", printable(hello.get("name")), fault)
                 continue
-            self.members[hello["name"]] = Member(hello["name"], node, hello["rows"], printable(hello["fingerprint"]))
-            self.moments.add(hello["name"], hello["rows"], messages.tensors_in(reply.content, messages.ARRAYS))
+            self.members[hello["name"]] = Member(
+                hello["name"], node, hello["rows"], printable(hello["fingerprint"]), hello["held_out"]
+            )
+            self.moments.add(hello["name"], messages.tensors_in(reply.content, messages.ARRAYS))
 
     def _fault(self, content: RecordDict) -> str | None:
         hello = messages.values_in(content)
@@ -83,34 +81,14 @@ class Roster:
             return "another node has joined under that name"
         if hello.get("classes") != messages.hash_classes(self._task.classes):
             return "it has another class list"
-        if hello.get("shape") != list(self._task.shape):
-            return f"its rows have shape {printable(hello.get('shape'))}, not {list(self._task.shape)}"
-        if type(hello.get("rows")) is not int or not 0 < hello["rows"] <= _MAX_SITE_ROWS or "fingerprint" not in hello:
-            return "it gave no sensible row count and fingerprint"
-        width = self._task.shape[-1:]
-        sums = {"sums": ArrayForm(width, "float64", -1e100, 1e100), "squares": ArrayForm(width, "float64", 0, 1e100)}
-        return ReplyForm({messages.ARRAYS: sums}).fault(content, hello["rows"])
-
-
-class PooledMoments:
-    """The mean and deviation of each feature or colour channel over all sites."""
-
-    def __init__(self, shape: Shape) -> None:
-        self._values_per_row = math.prod(shape[:-1])
-        self._sites: dict[str, tuple[int, np.ndarray, np.ndarray]] = {}
-
-    def add(self, site: str, rows: int, sums: Tensors) -> None:
-        self._sites[site] = rows * self._values_per_row, sums["sums"].numpy(), sums["squares"].numpy()
-
-    def scaling(self) -> Tensors:
-        parts = [self._sites[name] for name in sorted(self._sites)]
-        total = sum(size for size, _, _ in parts)
-        mean = _add(sums for _, sums, _ in parts) / total
-        std = np.sqrt(_add(squares + size * (sums / size - mean) ** 2 for size, sums, squares in parts) / total)
-        # A constant feature is only centred. Its deviation is rounding error, which must not be blown up.
-        std[std <= 1e-12 * np.abs(mean) + 1e-30] = 1
-        return {"mean": torch.from_numpy(mean).float(), "std": torch.from_numpy(std).float()}
-
-
-def _add(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    return np.asarray(sum(arrays))
+        if hello.get("encoding") != self._task.encoding.digest():
+            return "it has other columns, another image size or another backbone"
+        rows, held_out = hello.get("rows"), hello.get("held_out")
+        if not (type(rows) is type(held_out) is int and 0 < rows <= _MAX_SITE_ROWS and 0 <= held_out <= _MAX_SITE_ROWS):
+            return "it gave no sensible row count"
+        if "fingerprint" not in hello:
+            return "it gave no fingerprint of its data"
+        width = self._task.encoding.row_shape[-1:]
+        lows = {"counts": 0, "sums": -1e100, "squares": 0}
+        sums = {name: ArrayForm(width, "float64", low, 1e100) for name, low in lows.items()}
+        return ReplyForm({messages.ARRAYS: sums}).fault(content, 0)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from common.data.dataset import Dataset, check_classes, fold
+from common.data.dataset import Dataset, check_classes
+from common.data.names import fold
 from common.data.rows import MAX_CLASSES, Rows
 from common.errors import InputError, suggest
 from common.files import reading
@@ -20,10 +21,10 @@ def read_arrays(data: DataSettings) -> Dataset:
     if data.path is None:
         raise InputError("data=arrays needs a file. Add data.path=FILE.npz.")
     wanted = [*REQUIRED, *([data.given] if data.given else [])]
-    return build_dataset(_read_archive(data.path, wanted), data, str(data.path))
+    return build_dataset(read_archive(data.path, wanted), data, str(data.path))
 
 
-def _read_archive(path: Path, wanted: list[str]) -> dict[str, np.ndarray]:
+def read_archive(path: Path, wanted: list[str]) -> dict[str, np.ndarray]:
     try:
         with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             for name in wanted:
@@ -65,8 +66,8 @@ def build_dataset(arrays: Mapping[str, np.ndarray], data: DataSettings, source: 
     check_classes(classes, "data.classes" if data.classes else source)
     labels = {name: _index_labels(values, classes, f"{source}: {name}") for name, values in raw.items()}
     return Dataset(
-        train=Rows(inputs["x_train"], labels["y_train"]),
-        test=Rows(inputs["x_test"], labels["y_test"]),
+        train=Rows.of(inputs["x_train"], labels["y_train"]),
+        test=Rows.of(inputs["x_test"], labels["y_test"]),
         classes=classes,
         given=labels[data.given] if data.given else None,
     )

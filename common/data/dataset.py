@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from common.data.names import fold
 from common.data.rows import MAX_CLASSES, Rows
+from common.encoding import Column
 from common.errors import InputError
 
 
@@ -16,11 +19,10 @@ class Dataset:
     classes: list[str]
     given: np.ndarray | None = None
     """Real noisy labels for the training rows."""
-
-
-def fold(name: str) -> str:
-    """Return the form in which names are compared: letter case and spacing make no difference."""
-    return " ".join(name.split()).casefold()
+    ids: Sequence[str] | None = None
+    """Of the training rows; by default their numbers."""
+    columns: tuple[Column, ...] = ()
+    source: Path | None = None
 
 
 def check_classes(classes: Sequence[str], source: str) -> None:

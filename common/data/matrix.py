@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common.data.dataset import fold
+from common.data.names import fold
 from common.data.spreadsheet import split_lines, unprotect, write_csv
 from common.errors import InputError, count, suggest
 from common.files import read_text
@@ -19,7 +19,7 @@ _ROW_SUM_TOLERANCE = 0.0101
 
 def write_matrix(path: Path, transition: np.ndarray, classes: Sequence[str]) -> None:
     rows = ([name, *(round(float(cell), 8) for cell in row)] for name, row in zip(classes, transition, strict=True))
-    write_csv(path, [["true_class", *classes], *rows])
+    write_csv(path, [["true_class", *classes], *rows], byte_order_mark=not "".join(classes).isascii())
 
 
 def read_matrix(path: Path, classes: Sequence[str]) -> np.ndarray:

@@ -1,13 +1,15 @@
 """Labelled rows, in the one form that all training and scoring takes."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from common.models import Shape
+from common.encoding import Shape
 
 MAX_CLASSES = 2_000
 _BLOCK_VALUES = 2**21
@@ -15,42 +17,49 @@ _BLOCK_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Rows:
-    inputs: np.ndarray
-    """uint8 images (N, H, W, C) or float32 features (N, F); often a memory-mapped file."""
+    """A selection from a store of inputs. Selecting again copies no input, and many sites can share one store."""
+
+    store: np.ndarray
+    """uint8 images (M, H, W, C) or float32 features (M, F), in which NaN marks a table's missing number."""
+    positions: np.ndarray
+    """(N,) where each row stands in the store."""
     labels: np.ndarray
     """(N,) int64 indices into the class list."""
+    file: Path | None = None
+    """The .npy file that the store maps, if it does."""
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, labels: np.ndarray | None = None) -> Self:
+        return cls(inputs, np.arange(len(inputs)), np.zeros(len(inputs), np.int64) if labels is None else labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, index: slice | np.ndarray) -> "Rows":
-        return Rows(self.inputs[index], self.labels[index])
+    def __getitem__(self, index: slice | np.ndarray) -> Self:
+        return replace(self, positions=self.positions[index], labels=self.labels[index])
 
     @property
     def shape(self) -> Shape:
-        return tuple(self.inputs.shape[1:])
+        return tuple(self.store.shape[1:])
 
-    def blocks(self) -> list[slice]:
+    @property
+    def inputs(self) -> np.ndarray:
+        """Return a copy in memory."""
+        return self.store[self.positions]
+
+    def blocks(self, size: int = 0) -> Iterator[Self]:
         """Cover the rows in pieces that are small enough to copy."""
-        size = max(1, _BLOCK_VALUES // int(np.prod(self.shape)))
-        return [slice(start, start + size) for start in range(0, len(self), size)]
+        size = size or max(1, _BLOCK_VALUES // math.prod(self.shape))
+        return (self[start : start + size] for start in range(0, len(self), size))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.shape).encode())
         for block in self.blocks():
-            digest.update(np.ascontiguousarray(self.inputs[block]).data)
+            digest.update(block.inputs.data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()[:16]
 
-    def save(self, stem: Path) -> None:
-        np.save(f"{stem}-inputs.npy", self.inputs)
-        np.save(f"{stem}-labels.npy", self.labels)
-
-    @classmethod
-    def open(cls, stem: Path) -> Self:
-        return cls(map_array(Path(f"{stem}-inputs.npy")), map_array(Path(f"{stem}-labels.npy")))
-
 
 def map_array(path: Path) -> np.ndarray:
-    # Copy-on-write, because torch wants a writable array even when it only reads.
-    return np.asarray(np.load(path, mmap_mode="c"))
+    """Map a file for reading. A writable mapping would count against memory, and be refused if larger than that."""
+    return np.asarray(np.load(path, mmap_mode="r"))

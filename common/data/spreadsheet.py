@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from common.errors import InputError
 from common.files import replacing
@@ -30,7 +31,11 @@ def find_separator(text: str) -> str:
 
     def agreeing_lines(separator: str) -> int:
         try:
-            records = list(islice(csv.reader(io.StringIO(text), delimiter=separator), _SAMPLE_LINES))
+            records = list(
+                islice(
+                    csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), _SAMPLE_LINES
+                )
+            )
         except csv.Error:
             return 0
         return max(Counter(len(cells) for cells in records if len(cells) > 1).values(), default=0)
@@ -58,8 +63,14 @@ def unprotect(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Path, rows: Iterable[Sequence[object]], byte_order_mark: bool = False) -> None:
+    """Excel needs the mark to read text beyond ASCII, and some scripts trip over it."""
+    encoding = "utf-8-sig" if byte_order_mark else "utf-8"
     # These files can be written again from the checkpoint, and a run may have thousands.
-    with replacing(path, durable=False) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerows([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    with replacing(path, durable=False) as scratch, scratch.open("w", newline="", encoding=encoding) as file:
+        print_csv(file, rows)
+
+
+def print_csv(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerows([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

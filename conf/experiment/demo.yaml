@@ -7,4 +7,4 @@ defaults:
 federation:
   rounds: 40
 train:
-  batch_size: 32
+  batch_size: 16

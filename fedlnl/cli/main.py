@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import fedlnl
+from fedlnl.cli import onboarding, results
 from fedlnl.cli.train import train
 from fedlnl.shadowing import check_packages
 
@@ -19,6 +20,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(short_help="Train a classifier across sites; the same command again resumes.")(train)
+app.command(short_help="Draft a config from the sites' data, or from their profiles.")(onboarding.init)
+app.command(short_help="Write a profile of a site's data that it can read, approve and send.")(onboarding.describe)
+app.command(short_help="List every problem in a site's data, with its fix.")(onboarding.check)
+app.command(short_help="Predict with a trained model.")(results.predict)
+app.command(short_help="Export a trained model as ONNX.")(results.export)
+app.command(short_help="Write a run's report.html again.")(results.report)
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,6 +45,7 @@ def _root(
       fedlnl train                  the demo: digits at 10 sites, 40% of the labels wrong
       fedlnl train method=fedavg    the same, without correcting for them
       fedlnl train data=fashion_mnist noise=pair noise.rate=0.45 partition.sites=100
+      fedlnl init north/ south/ --out mine.yaml && fedlnl train --config mine.yaml
 
     Federated learning that stays accurate when the sites' labels are wrong.
     """
@@ -50,7 +58,7 @@ def main() -> None:
         _fail(str(error), 2)
     from common.errors import FedLNLError
 
-    os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+    os.environ.update(FLWR_TELEMETRY_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="fedlnl")

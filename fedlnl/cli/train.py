@@ -26,8 +26,8 @@ def train(
     \b
     The main settings (docs/configuration.md has all):
       method      fedlnl, fedavg, known_transition
-      data        digits, fashion_mnist, cifar10, cifar100, arrays; data.path
-      model       mlp, linear, cnn, resnet18, resnet34, resnet50
+      data        digits, fashion_mnist, cifar10, cifar100, arrays, images, table; data.path
+      model       mlp, linear, cnn, resnet18, resnet34, resnet50, timm, transformers
       noise       none, pair, symmetric, asymmetric, matrix; noise.rate
       partition   iid, classes, dirichlet; partition.sites
       runtime     local, simulation, processes

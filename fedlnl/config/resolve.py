@@ -12,7 +12,7 @@ from client.trainers import TRAINERS
 from common.errors import InputError, suggest
 from common.settings import Settings
 from fedlnl.config.groups import GROUPS, choices_with_key, defaults_for
-from fedlnl.config.sources import Flat, flatten, from_file
+from fedlnl.config.sources import MAPS, Flat, flatten, from_file
 from server.strategies import STRATEGIES
 
 
@@ -25,7 +25,7 @@ def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
         # When an override replaces the file's choice, the keys that belong to the old choice go with it.
         group = key.partition(".")[0]
         replaced = group in GROUPS and stored.get(f"{group}.name") not in (None, merged[group]["name"])
-        if not replaced or key in flatten(merged):
+        if not replaced or key.split(".")[1] in merged[group]:
             _assign(merged, key, value, f"{file}: ")
     for key, value in overrides.items():
         _assign(merged, key, value, "")
@@ -52,6 +52,8 @@ def _choices(given: Flat) -> dict[str, str]:
 def _assign(merged: dict[str, Any], key: str, value: Any, source: str) -> None:
     if key == "experiment" or key.removesuffix(".name") in GROUPS:
         return
+    if _assign_in_map(merged, key, value):
+        return
     section, dot, name = key.rpartition(".")
     target = merged.get(section) if dot else merged
     if isinstance(target, dict) and isinstance(target.get(name), dict) and value is None:
@@ -61,12 +63,36 @@ def _assign(merged: dict[str, Any], key: str, value: Any, source: str) -> None:
     target[name] = value
 
 
+def _assign_in_map(merged: dict[str, Any], key: str, value: Any) -> bool:
+    """Set a key such as data.columns.<name>, where the name is any text. Return whether the key is of that kind."""
+    for prefix, levels in MAPS.items():
+        target = merged["data"].get(prefix.removeprefix("data."))
+        if target is None or not key.startswith(f"{prefix}."):
+            continue
+        *outer, name = key.removeprefix(f"{prefix}.").split(".", levels - 1)
+        for part in outer:
+            target = target.setdefault(part, {})
+        if value is None and prefix != "data.sites":
+            target.pop(name, None)
+        else:
+            target[name] = value
+        return True
+    return False
+
+
 def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
     group, _, name = key.partition(".")
-    if group in GROUPS and (takers := choices_with_key(group, name)):
+    if key in MAPS and name in merged["data"]:
+        return f"{key} needs a name for each entry. Write {key}.NAME=VALUE."
+    if (
+        group in GROUPS
+        and (takers := choices_with_key(group, name.partition(".")[0]))
+        and name.partition(".")[0] not in merged[group]
+    ):
         remedy = " or ".join(f"{group}={taker}" for taker in takers)
         return f"{key} does not apply to {group}={merged[group]['name']}. Leave it out, or choose {remedy}."
     known = [each.removesuffix(".name") for each in flatten(merged)] + ["experiment"]
+    known += [prefix + "." + key.split(".", 2)[-1] for prefix in MAPS if prefix.removeprefix("data.") in merged["data"]]
     last = key.rpartition(".")[2].casefold()
     same_ending = [each for each in known if each.rpartition(".")[2] == last]
     hint = f'Did you mean "{same_ending[0]}"?' if len(same_ending) == 1 else suggest(key, known)
@@ -84,7 +110,8 @@ def _explaining(prefix: str) -> Iterator[None]:
 def _explain_invalid(error: ValidationError, prefix: str) -> str:
     def key_of(fault: Any) -> str:
         nested = not prefix and fault["loc"][0] in (*GROUPS, "federation", "train")
-        return prefix + ".".join(map(str, fault["loc"][: 2 if nested else 1]))
+        parts = [str(part) for part in fault["loc"]]
+        return prefix + ".".join(parts[: (2 + MAPS.get(".".join(parts[:2]), 0)) if nested else 1])
 
     first = error.errors()[0]
     if first["type"] == "value_error":

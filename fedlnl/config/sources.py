@@ -5,6 +5,7 @@ and `010` into False and 8.
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from fedlnl.config.groups import GROUPS
 Flat = dict[str, Any]
 
 _NOTHING = ("", "null", "Null", "NULL", "None", "~")
-_PATH_KEYS = ("data.path", "noise.path", "method.path")
-_LIST_KEYS = ("data.classes",)
+_PATH_KEYS = ("data.path", "data.test", "data.validation", "model.path", "noise.path", "method.path", "train.init_from")
+MAPS = {"data.sites": 1, "data.corrections": 1, "data.columns": 1, "data.label_names": 2, "data.column_names": 2}
+"""The settings whose keys users choose, and how many levels of such keys each has."""
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -45,7 +47,7 @@ def from_words(words: Iterable[str]) -> Flat:
     return flat
 
 
-def from_file(path: Path) -> Flat:
+def load_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.load(read_text(path), _TextLoader) or {}
     except yaml.MarkedYAMLError as error:
@@ -55,6 +57,11 @@ def from_file(path: Path) -> Flat:
         raise InputError(f"{path} is not YAML text. Save it again as plain UTF-8.") from None
     if not isinstance(content, dict):
         raise InputError(f'{path} must hold settings, one a line, such as "seed: 1".')
+    return content
+
+
+def from_file(path: Path) -> Flat:
+    content = load_yaml(path)
     # A run's config.yaml has these two beside its settings.
     check_format(path, content.pop("format_version", 1))
     content.pop("versions", None)
@@ -83,13 +90,30 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Flat:
 
 
 def _settle(key: str, value: Any, base: Path) -> Any:
+    if key.startswith(("data.label_names.", "data.column_names.")) and value:
+        return value  # "None" can be a class
     if value is None or (isinstance(value, str) and value.strip() in _NOTHING):
         return None
-    if key in _PATH_KEYS and isinstance(value, str | os.PathLike):
-        return os.path.normpath(base / os.path.expanduser(value))  # noqa: PTH111 (Path's raises on an unknown user)
-    if key in _LIST_KEYS and isinstance(value, str):
-        try:
-            return yaml.load(value if value.lstrip().startswith("[") else f"[{value}]", _TextLoader)
-        except yaml.YAMLError:
-            raise InputError(f"{key}={value} is not a list. Write it as [a,b,c], with odd names in quotes.") from None
+    if key in _PATH_KEYS or key.startswith("data.sites."):
+        return _absolute(value, base)
+    if key.startswith("data.corrections."):
+        several = isinstance(value, str) and value.startswith("[")
+        paths = _as_list(key, value) if several else value if isinstance(value, list | tuple) else [value]
+        return [_absolute(path, base) for path in paths]
+    is_list = key == "data.classes" or (key.startswith("data.columns.") and re.search("[,[]", str(value)))
+    if is_list and isinstance(value, str):
+        return _as_list(key, value)
     return value.strip() if isinstance(value, str) else value
+
+
+def _absolute(path: Any, base: Path) -> Any:
+    if not isinstance(path, str | os.PathLike):
+        return path  # for the check of its type to explain
+    return os.path.normpath(base / os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
+
+
+def _as_list(key: str, text: str) -> Any:
+    try:
+        return yaml.load(text if text.lstrip().startswith("[") else f"[{text}]", _TextLoader)
+    except yaml.YAMLError:
+        raise InputError(f"{key}={text} is not a list. Write it as [a,b,c], with odd names in quotes.") from None

@@ -10,12 +10,7 @@ _PAIRS_SHOWN = 3
 
 def closing_summary(summary: dict[str, Any], out: Path) -> str:
     details = summary["details"]
-    lines = [
-        f"Test accuracy {summary['accuracy']:.1%} after {count(summary['rounds'], 'round')} of {summary['method']} "
-        f"(best round {summary['accuracy_best']:.1%}, balanced {summary['balanced_accuracy']:.1%})."
-    ]
-    if summary.get("noise_rate"):
-        lines.append(f"{summary['noise_rate']:.1%} of the training labels were wrong.")
+    lines = [*_accuracy(summary), *_labels(summary)]
     if details["label_confusions"]:
         lines += ["", "Most confused classes, by the transition matrix:"]
         lines += _pairs(details["label_confusions"], "labelled_as", "labelled")
@@ -26,15 +21,48 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
     if unfinished := [name for name, number in flagged.items() if number is None]:
         lines += ["", f"No label list came from {listing(unfinished)}. Run the same command again to ask once more."]
     files = {
+        "report.html": "charts and tables, for a browser",
         "model/": "the weights, classes and preprocessing",
         "transition.csv": "how each class gets labelled",
-        "sites/": f"each site's label_issues.csv ({count(sum(filter(None, flagged.values())), 'label')} flagged)",
+        "sites/": "for each site, label_issues.csv and review.html",
         "metrics.jsonl": "a line for each round",
         "summary.json": "the figures above, and more",
     }
     lines += ["", f"Files in {out}:"]
     lines += [f"  {name:<16}{meaning}" for name, meaning in files.items() if (out / name).exists()]
     return "\n".join(lines)
+
+
+def _accuracy(summary: dict[str, Any]) -> list[str]:
+    after = f"after {count(summary['rounds'], 'round')} of {summary['method']}"
+    if summary["accuracy"] is None:
+        return [f"No site sent its scores {after}."]
+    figures = (
+        f"{summary['accuracy']:.1%} {after} "
+        f"(best round {summary['accuracy_best']:.1%}, balanced {summary['balanced_accuracy']:.1%})."
+    )
+    if summary["evaluated_on"] == "test":
+        return [f"Test accuracy {figures}"]
+    return [
+        f"Held-out accuracy {figures}",
+        "That score is against the sites' own noisy labels, so it understates a good model.",
+    ]
+
+
+def _labels(summary: dict[str, Any]) -> list[str]:
+    sites = summary["details"]["sites"].values()
+    keys = ("rows", "flagged", "corrected", "confirmed", "excluded", "skipped")
+    total = {key: sum(site[key] or 0 for site in sites) for key in keys}
+    lines = [f"{total['flagged']:,} of {count(total['rows'], 'label')} are flagged for review."]
+    if summary.get("noise_rate"):
+        lines[0] += f" In truth, {summary['noise_rate']:.1%} are wrong."
+    if total["corrected"] or total["confirmed"] or total["excluded"]:
+        lines.append(
+            "Corrections: {corrected:,} changed, {confirmed:,} confirmed, {excluded:,} excluded.".format(**total)
+        )
+    if total["skipped"]:
+        lines.append(f"Skipped {count(total['skipped'], 'row')}, which each site's skipped.csv lists.")
+    return lines
 
 
 def _pairs(confusions: list[dict[str, Any]], key: str, verb: str) -> list[str]:

@@ -12,19 +12,23 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from common.errors import count
 from common.settings import Settings
+from common.work import progress_logger
 from server.loop import OnRound
 from server.results import Metrics
 
 _SECONDS_BETWEEN_LINES = 5
 
 
-class _Warnings(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__(logging.WARNING)
-        self._console = console
+class _Notices(logging.Handler):
+    def __init__(self, console: Console, progress: bool) -> None:
+        super().__init__()
+        self._console, self._progress = console, progress
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._console.print(f"Warning: {record.getMessage()}", style="yellow")
+        if record.levelno >= logging.WARNING:
+            self._console.print(f"Warning: {record.getMessage()}", style="yellow")
+        elif self._progress and record.name == progress_logger.name:
+            self._console.print(record.getMessage())
 
 
 class _Display:
@@ -44,7 +48,7 @@ class _Display:
             if done:
                 self._console.print(f"Resuming after round {done}")
         text = f"round {done}/{self._rounds}"
-        if done:
+        if metrics.get("accuracy") is not None:
             text += f"  accuracy {metrics['accuracy']:.1%}"
         if self._first[0] < done < self._rounds:
             seconds_left = (now - self._first[1]) / (done - self._first[0]) * (self._rounds - done)
@@ -57,18 +61,24 @@ class _Display:
 
 
 @contextmanager
-def showing_progress(settings: Settings, out: Path, sites: int, enabled: bool) -> Iterator[OnRound]:
-    """Warnings are shown even when progress is not."""
+def showing_notices(progress: bool) -> Iterator[Console]:
+    """Show warnings, and with `progress` also how far a long preparation has come."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    logger, warnings = logging.getLogger("fedlnl"), _Warnings(console)
-    logger.addHandler(warnings)
+    logger, notices = logging.getLogger("fedlnl"), _Notices(console, progress)
+    progress_logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
     try:
-        if not enabled:
-            yield lambda _: None
-            return
-        console.print(f"Training {settings.method.name} on {count(sites, 'site')}, into {out}")
-        display = _Display(console, settings.federation.rounds)
-        with display.bar if not display.bar.disable else nullcontext():
-            yield display.show
+        yield console
     finally:
-        logger.removeHandler(warnings)
+        logger.removeHandler(notices)
+
+
+@contextmanager
+def showing_progress(console: Console, settings: Settings, out: Path, sites: int, enabled: bool) -> Iterator[OnRound]:
+    if not enabled:
+        yield lambda _: None
+        return
+    console.print(f"Training {settings.method.name} on {count(sites, 'site')}, into {out}")
+    display = _Display(console, settings.federation.rounds)
+    with nullcontext() if display.bar.disable else display.bar:
+        yield display.show

@@ -15,10 +15,11 @@ from common.messages import pack, values_in
 from common.settings import Settings
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
+from fedlnl.onboarding.draft import complete_settings
+from fedlnl.preparation import Federation, prepare
 from fedlnl.reports.closing import closing_summary
 from fedlnl.run_folder import default_folder
 from fedlnl.runtimes.stage import Stage
-from fedlnl.scenarios.scenario import Scenario, build_scenario
 from fedlnl.training import run_training
 from server.app import build_server_app
 from server.loop import OnRound
@@ -51,8 +52,9 @@ def find_site(context: Context) -> Site:
     return Site(
         name=name,
         classes=scenario.task.classes,
-        rows=scenario.rows_of(name),
-        ids=scenario.truth.site_rows[name],
+        encoding=scenario.task.encoding,
+        data=scenario.sites[name],
+        data_settings=settings.data,
         out=out / "sites" / name,
         state_folder=out / "checkpoint" / "sites" / name,
         device=choose_device(settings.device),
@@ -74,7 +76,7 @@ def _ask_node_count(grid: Grid) -> int:
 
 
 def _settings(overrides: str, nodes: int) -> Settings:
-    return resolve_settings(from_words([*shlex.split(overrides), f"partition.sites={nodes}"]))
+    return complete_settings(resolve_settings(from_words([*shlex.split(overrides), f"partition.sites={nodes}"])))
 
 
 def _folder(context: Context, settings: Settings) -> Path:
@@ -82,6 +84,6 @@ def _folder(context: Context, settings: Settings) -> Path:
 
 
 @lru_cache(maxsize=1)
-def _scenario(overrides: str, nodes: int) -> tuple[Settings, Scenario, Path]:
+def _scenario(overrides: str, nodes: int) -> tuple[Settings, Federation, Path]:
     settings = _settings(overrides, nodes)
-    return settings, build_scenario(settings), default_folder(settings)
+    return settings, prepare(settings), default_folder(settings)

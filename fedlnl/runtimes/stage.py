@@ -3,22 +3,30 @@
 It lies inside the run folder, so that a cluster's nodes reach it, and so that a killed run strews nothing elsewhere.
 """
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.torch
 
 from client.site import Site
+from client.site_data import SiteData
+from common.data.labelled import Review
 from common.data.rows import Rows, map_array
 from common.devices import choose_device
+from common.encoding import Encoding
 from common.files import read_json, write_json
 from common.settings import Settings
+from fedlnl.preparation import Federation
 from fedlnl.runtimes.resources import Resources
-from fedlnl.scenarios.scenario import Scenario
 from server.task import Task
+
+_TENSOR_GROUPS = ("first_weights", "scaling", "frozen_weights")
 
 
 class Stage:
@@ -29,28 +37,33 @@ class Stage:
         self.settings = Settings.model_validate(self._plan["settings"])
         self.resources = Resources(**self._plan["resources"])
         self.site_names: list[str] = self._plan["sites"]
+        self._encoding = Encoding(**self._plan["encoding"])
         self._sites: dict[int, Site] = {}
+        self._map = cache(map_array)
 
     def task(self) -> Task:
-        has_validation = (self.folder / "validation-labels.npy").exists()
+        plan, matrix = self._plan, self.folder / "transition.npy"
         return Task(
-            classes=self._plan["classes"],
-            shape=self._rows.shape,
+            classes=plan["classes"],
+            encoding=self._encoding,
             sites=self.site_names,
-            test=Rows.open(self.folder / "test"),
-            validation=Rows.open(self.folder / "validation") if has_validation else None,
-            known_transition=np.load(self.folder / "transition.npy"),
+            test=self._rows(plan["test"]),
+            validation=self._rows(plan["validation"]),
+            known_transition=np.load(matrix) if matrix.exists() else None,
+            fingerprints=plan["fingerprints"],
+            **{name: safetensors.torch.load((self.folder / name).read_bytes()) for name in _TENSOR_GROUPS},
         )
 
     def site(self, number: int, worker: int = 0) -> Site:
-        """Return a site, whose rows are a view of the shared file. `worker` decides which GPU it uses."""
+        """Return a site, whose rows are a view of a shared file. `worker` decides which GPU it uses."""
         if number not in self._sites:
-            name, part = self.site_names[number], slice(*self._plan["bounds"][number : number + 2])
+            name = self.site_names[number]
             self._sites[number] = Site(
                 name=name,
                 classes=self._plan["classes"],
-                rows=self._rows[part],
-                ids=self._ids[part],
+                encoding=self._encoding,
+                data=self._site_data(number),
+                data_settings=self.settings.data,
                 out=self.out / "sites" / name,
                 state_folder=self.out / "checkpoint" / "sites" / name,
                 device=choose_device(self.settings.device, worker),
@@ -58,13 +71,21 @@ class Stage:
             )
         return self._sites[number]
 
-    @cached_property
-    def _rows(self) -> Rows:
-        return Rows.open(self.folder / "sites")
+    def _site_data(self, number: int) -> SiteData:
+        with (self.folder / "sites.jsonl").open("rb") as file:
+            file.seek(self._plan["offsets"][number])
+            entry = json.loads(file.readline())
+        raw, source = self._rows(entry["raw"]), Path(entry["source"]) if entry["source"] else None
+        assert raw is not None
+        features, review = self._rows(entry["features"]), Review(**entry["review"])
+        return SiteData(raw, entry["ids"], entry["held_out"], features, source, review)
 
-    @cached_property
-    def _ids(self) -> np.ndarray:
-        return map_array(self.folder / "ids.npy")
+    def _rows(self, reference: list[Any] | None) -> Rows | None:
+        if reference is None:
+            return None
+        store, start, stop = reference
+        positions, labels = self._map(self.folder / "selections.npy")[:, start:stop]
+        return Rows(self._map(Path(store)), positions, labels, Path(store))
 
 
 open_stage = lru_cache(maxsize=1)(Stage)
@@ -72,32 +93,61 @@ open_stage = lru_cache(maxsize=1)(Stage)
 
 
 @contextmanager
-def staged(out: Path, settings: Settings, scenario: Scenario, resources: Resources) -> Iterator[Stage]:
+def stage_folder(out: Path) -> Iterator[Path]:
     folder = out.absolute() / ".stage"
     shutil.rmtree(folder, ignore_errors=True)
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
-        _write(folder, settings, scenario, resources)
-        del scenario  # the mapped copy takes its place
-        yield Stage(folder)
+        yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _write(folder: Path, settings: Settings, scenario: Scenario, resources: Resources) -> None:
-    task, site_rows = scenario.task, list(scenario.truth.site_rows.values())
-    ids = np.concatenate(site_rows)
-    Rows(scenario.inputs[ids], scenario.truth.given[ids]).save(folder / "sites")
-    np.save(folder / "ids.npy", ids)
-    task.test.save(folder / "test")
-    if task.validation:
-        task.validation.save(folder / "validation")
-    np.save(folder / "transition.npy", np.asarray(task.known_transition))
+def write_stage(folder: Path, settings: Settings, federation: Federation, resources: Resources) -> Stage:
+    task, rows, offsets = federation.task, _RowWriter(folder), []
+    with (folder / "sites.jsonl").open("wb") as file:
+        for data in federation.sites.values():
+            offsets.append(file.tell())
+            entry = {"raw": rows.add(data.raw), "features": rows.add(data.features), "held_out": data.held_out}
+            details = {"ids": data.ids, "source": data.source, "review": vars(data.review)}
+            file.write(json.dumps(entry | details, default=str).encode() + b"\n")
     plan = {
         "settings": settings.as_dict(),
         "resources": vars(resources),
         "classes": task.classes,
-        "sites": task.sites,
-        "bounds": np.cumsum([0, *map(len, site_rows)]).tolist(),
+        "encoding": task.encoding.model_dump(mode="json"),
+        "fingerprints": task.fingerprints,
+        "test": rows.add(task.test),
+        "validation": rows.add(task.validation),
+        "sites": list(federation.sites),
+        "offsets": offsets,
     }
+    rows.close()
+    if task.known_transition is not None:
+        np.save(folder / "transition.npy", task.known_transition)
+    for name in _TENSOR_GROUPS:
+        (folder / name).write_bytes(safetensors.torch.save(getattr(task, name)))
     write_json(folder / "plan.json", plan)
+    return Stage(folder)
+
+
+class _RowWriter:
+    """Saves each store once, unless it is on disk already, and all selections from them in one file."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._length = folder, 0
+        self._stores: dict[int, Path] = {}
+        self._selections: list[np.ndarray] = []
+
+    def add(self, rows: Rows | None) -> tuple[str, int, int] | None:
+        if rows is None:
+            return None
+        if rows.file is None and id(rows.store) not in self._stores:
+            self._stores[id(rows.store)] = self._folder / f"store-{len(self._stores)}.npy"
+            np.save(self._stores[id(rows.store)], rows.store)
+        self._selections.append(np.stack([rows.positions, rows.labels]))
+        self._length += len(rows)
+        return str(rows.file or self._stores[id(rows.store)]), self._length - len(rows), self._length
+
+    def close(self) -> None:
+        np.save(self._folder / "selections.npy", np.concatenate(self._selections, axis=1))

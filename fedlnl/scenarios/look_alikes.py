@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from common.data.dataset import fold
+from common.data.names import fold
 from common.errors import InputError
 
 # Patrini et al., CVPR 2017.

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from common.data.matrix import read_matrix
+from common.data.matrix import read_matrix, write_matrix
+from common.data.spreadsheet import protect
 from common.transition import transition_error
 from fedlnl.scenarios.noise import realised_matrix
 from fedlnl.scenarios.scenario import Truth
@@ -18,12 +19,13 @@ def score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequenc
     rows = np.concatenate(list(truth.site_rows.values()))
     wrong = truth.labels != truth.given
     scores: dict[str, float | None] = dict.fromkeys(["transition_error", "label_auroc", "label_average_precision"])
+    realised = realised_matrix(truth.labels[rows], truth.given[rows], len(classes))
+    write_matrix(out / "true_transition.csv", realised, classes)
     if (out / "transition.csv").exists():
         learned = read_matrix(out / "transition.csv", classes)
-        realised = realised_matrix(truth.labels[rows], truth.given[rows], len(classes))
         present = np.unique(truth.labels[rows])
         scores["transition_error"] = transition_error(torch.tensor(learned[present]), torch.tensor(realised[present]))
-    ids, label_scores = _read_label_scores(out, finished)
+    ids, label_scores = _read_label_scores(out, finished, truth.ids)
     if len(set(wrong[ids].tolist())) == 2:
         from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -32,12 +34,13 @@ def score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequenc
     return {"noise_rate": float(wrong[rows].mean()), **scores}
 
 
-def _read_label_scores(out: Path, sites: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _read_label_scores(out: Path, sites: Sequence[str], all_ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    numbers = {protect(name): number for number, name in enumerate(all_ids)}
     ids, scores = [], []
     # A node on another machine keeps its list there.
     for path in filter(Path.exists, (out / "sites" / site / "label_issues.csv" for site in sites)):
-        with path.open(encoding="utf-8", newline="") as file:
+        with path.open(encoding="utf-8-sig", newline="") as file:
             for line in csv.DictReader(file):
-                ids.append(int(line["id"]))
+                ids.append(numbers[line["id"]])
                 scores.append(float(line["label_score"]))
     return np.array(ids, np.int64), np.array(scores)

@@ -1,0 +1,69 @@
+"""What the review page shows of a row: its picture, or its cells."""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image
+
+from client.site import Site
+from common.data.images import load_image
+from common.errors import InputError
+
+Preview = tuple[bytes | None, dict[str, str] | None]
+
+_THUMBNAIL_SIDE = 256
+_LOSSLESS_SIDE = 64
+_MOST_CELLS = 200
+_MOST_FEATURES = 30
+_LONGEST_CELL = 500
+
+
+def previews(site: Site, rows: Sequence[int]) -> list[Preview]:
+    raw = site.data.raw
+    if len(raw.shape) == 3:
+        return [(_picture(site, row), None) for row in rows]
+    cells = {}
+    if site.data.source and site.encoding.columns and rows:
+        with suppress(InputError):  # the file has changed or gone since training began
+            cells = _table_cells(site, site.data.source, [site.data.ids[row] for row in rows])
+    return [(None, cells.get(site.data.ids[row]) or _stored_cells(site, row)) for row in rows]
+
+
+def _picture(site: Site, row: int) -> bytes:
+    """Prefer the file, which is sharper than what the model saw and has its true proportions."""
+    pixels = site.data.raw[row : row + 1].inputs[0]
+    image = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
+    if site.data.source:
+        with suppress(Exception):
+            image = load_image(site.data.source / site.data.ids[row], _THUMBNAIL_SIDE)
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    encoded = io.BytesIO()
+    image.save(encoded, "PNG" if max(image.size) <= _LOSSLESS_SIDE else "JPEG", quality=85)
+    return encoded.getvalue()
+
+
+def _table_cells(site: Site, path: Path, ids: list[str]) -> dict[str, dict[str, str]]:
+    """Read the file again: a reviewer needs the cells as written, and the columns that the model leaves out."""
+    from common.data.listing import list_table
+    from common.data.problems import Problems
+
+    found = list_table(path, site.data_settings, site.name, Problems())
+    assert found.finder
+    wanted = found.ids.isin(ids)
+    records = found.finder.table.cells[wanted].iloc[:, :_MOST_CELLS].to_dict("records")
+    return {
+        name: {str(column): text[:_LONGEST_CELL] for column, text in record.items()}
+        for name, record in zip(found.ids[wanted], records, strict=True)
+    }
+
+
+def _stored_cells(site: Site, row: int) -> dict[str, str]:
+    values = site.data.raw[row : row + 1].inputs[0].tolist()
+    if not site.encoding.columns:
+        return {f"feature {place}": f"{value:.6g}" for place, value in enumerate(values[:_MOST_FEATURES])}
+    return {
+        column.name: f"{value:.7g}" if column.categories is None else (*column.categories, "(other)", "")[int(value)]
+        for column, value in zip(site.encoding.columns[:_MOST_CELLS], values, strict=False)
+    }

@@ -1,0 +1,71 @@
+"""Rows that are costly to compute, kept on disk and memory-mapped, so that a site may be larger than memory."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from common.encoding import Shape
+from common.files import replacing, write_text
+
+Compute = Callable[[list[int]], Iterator[np.ndarray | str]]
+"""Yields the rows with the given numbers, in order; in place of a row, the reason why there is none."""
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+
+
+def cached_rows(
+    key: str, stamps: Sequence[str], shape: Shape, dtype: str, compute: Compute
+) -> tuple[Path, dict[int, str]]:
+    """Return an .npy file with one row for each stamp, and the faults by row number.
+
+    A row's stamp changes whenever its source does. Only rows with a new stamp are computed, and those that failed.
+    """
+    folder = user_cache_path("fedlnl") / "rows" / key
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(folder / "lock"):
+        index = folder / "index.json"
+        before: dict[str, Any] = json.loads(index.read_bytes()) if index.exists() else {"file": "none", "stamps": [], "faults": []}
+        old = folder / before["file"]
+        failed = set(before["faults"])
+        known = {stamp: row for row, stamp in enumerate(before["stamps"]) if row not in failed} if old.exists() else {}
+        missing = [row for row, stamp in enumerate(stamps) if stamp not in known]
+        if old.exists() and before["stamps"] == list(stamps):
+            retried = list(compute(missing))
+            if all(isinstance(result, str) for result in retried):
+                return old, {row: str(fault) for row, fault in zip(missing, retried, strict=True)}
+        path = folder / f"{digest(stamps, before['file'])}.npy"
+        faults = _write(path, stamps, np.zeros(shape, dtype), known, old, compute(missing))
+        write_text(index, json.dumps({"file": path.name, "stamps": list(stamps), "faults": list(faults)}))
+        # The last file stays for one more turn, as a run may still be reading it.
+        for stale in set(folder.glob("*.npy")) - {path, old}:
+            stale.unlink(missing_ok=True)
+        return path, faults
+
+
+def _write(
+    path: Path,
+    stamps: Sequence[str],
+    blank: np.ndarray,
+    known: dict[str, int],
+    old: Path,
+    fresh: Iterator[np.ndarray | str],
+) -> dict[int, str]:
+    faults = {}
+    old_rows = np.load(old, mmap_mode="r") if known else None
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        header = {"descr": blank.dtype.str, "fortran_order": False, "shape": (len(stamps), *blank.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for row, stamp in enumerate(stamps):
+            values = old_rows[known[stamp]] if old_rows is not None and stamp in known else next(fresh)
+            if isinstance(values, str):
+                faults[row], values = values, blank
+            file.write(np.asarray(values, blank.dtype).tobytes())
+    return faults

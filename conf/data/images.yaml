@@ -1,0 +1,16 @@
+name: images
+path: null
+sites: {}
+test: null
+validation: null
+validation_rows: auto
+holdout: 0.1
+corrections: {}
+classes: null
+label: null
+id: null
+given: null
+group: null
+label_names: {}
+column_names: {}
+image_size: null

@@ -1,0 +1,80 @@
+"""`fedlnl predict`, `export` and `report`: what can be done with a finished run."""
+
+import sys
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RunFolder = Annotated[Path, typer.Argument(help="A run folder.")]
+
+
+class Decimal(StrEnum):
+    auto = "auto"
+    point = "point"
+    comma = "comma"
+
+
+def predict(
+    run: RunFolder,
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of images, an image, a table or an array.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The CSV to write; else standard output.")] = None,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
+    decimal: Annotated[Decimal, typer.Option(help="A table's decimal mark.")] = Decimal.auto,
+) -> None:
+    """\b
+    Examples:
+      fedlnl predict runs/photos new-photos/ --out predictions.csv
+      fedlnl predict runs/census applicants.xlsx --probabilities
+
+    Predict with a trained model. Writes CSV with the columns id, predicted_label and confidence.
+    """
+    import fedlnl
+    from common.data.spreadsheet import print_csv, write_csv
+    from common.errors import count
+    from fedlnl.reports.progress import showing_notices
+
+    if out and (out.is_dir() or out.resolve() == source.resolve()):
+        raise fedlnl.InputError(f"--out {out} is a folder, or the input. Give the name of a new file.")
+    with showing_notices(progress=True):
+        table = fedlnl.load(run).predict(source, probabilities, decimal.value)
+    figures = table.columns[2:]
+    cells = table.astype(dict.fromkeys(figures, float)).round(6).astype(object).fillna("")
+    lines = chain([list(table.columns)], cells.itertuples(index=False))
+    if out is None:
+        print_csv(sys.stdout, lines)
+        return
+    write_csv(
+        out, lines, byte_order_mark=not all(map(str.isascii, map(str, chain(cells["id"], cells["predicted_label"]))))
+    )
+    print(f"Wrote {count(len(table), 'prediction')} to {out}")
+
+
+def export(run: RunFolder, out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
+    """\b
+    Example:
+      fedlnl export runs/photos --out photos.onnx
+
+    Export a model as ONNX, with its preprocessing and class names, and check it against onnxruntime.
+    """
+    from common.errors import InputError
+
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out {out} must end in .onnx, the one format that `export` writes.")
+    from fedlnl.inference.export import export_onnx
+
+    print(f"Wrote {out}. On sample rows, onnxruntime and PyTorch differ by {export_onnx(run, out):.1g} at most.")
+
+
+def report(run: RunFolder) -> None:
+    """\b
+    Example:
+      fedlnl report runs/photos
+
+    Write a run's report.html again.
+    """
+    from fedlnl.reports.report import write_report
+
+    print(f"Wrote {write_report(run)}")

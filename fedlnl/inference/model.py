@@ -1,0 +1,77 @@
+"""A trained model, for use without a server."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+
+from common.data.features import FeatureExtractor
+from common.data.rows import Rows
+from common.devices import choose_device
+from common.errors import count, listing
+from common.saved_model import SavedModel
+from fedlnl.inference.inputs import read_inputs
+
+logger = logging.getLogger("fedlnl")
+
+_IMAGES_AT_ONCE = 256
+
+
+class Model:
+    """Predicts the true class. The transition matrix is for training only."""
+
+    def __init__(self, saved: SavedModel, device: torch.device) -> None:
+        self._saved, self._classifier = saved, saved.classifier(device)
+        backbone = saved.frozen_backbone()
+        self._extractor = FeatureExtractor(backbone, device) if backbone else None
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._saved.classes)
+
+    def predict(
+        self, inputs: Any, probabilities: bool = False, decimal: Literal["auto", "point", "comma"] = "auto"
+    ) -> pd.DataFrame:
+        """Return the columns id, predicted_label and confidence, in the order of the inputs.
+
+        Args:
+            inputs: For a model of images: a folder, an image, a table of file names, a list of paths or Pillow
+                images, or a uint8 array. For a table: a file or a data frame. For features: an array.
+            probabilities: Whether to add a column `probability_<class>` for each class.
+            decimal: A table's decimal mark, should its numbers leave that open.
+
+        An image that cannot be read keeps its row, with no label.
+        """
+        ids, rows = read_inputs(inputs, self._saved, decimal)
+        probs = self._probabilities(rows) if isinstance(rows, np.ndarray) else self._of_images(ids, rows)
+        labels = pd.Series(np.array(self.classes, object)[np.nan_to_num(probs).argmax(1)], dtype="str")
+        columns = {"id": list(ids), "predicted_label": labels.mask(np.isnan(probs[:, 0])), "confidence": probs.max(1)}
+        if probabilities:
+            columns |= {f"probability_{name}": probs[:, place] for place, name in enumerate(self.classes)}
+        return pd.DataFrame(columns)
+
+    def _probabilities(self, rows: np.ndarray) -> np.ndarray:
+        if self._extractor and len(rows):
+            rows = np.stack(list(self._extractor.embed(rows, list(range(len(rows))), "Predicting")))
+        parts = [probs.numpy() for _, probs in self._classifier.predict(Rows.of(rows))]
+        return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *parts])
+
+    def _of_images(self, ids: Sequence[Any], images: Iterator[np.ndarray | str]) -> np.ndarray:
+        probs, numbered = np.full((len(ids), len(self.classes)), np.nan, np.float32), enumerate(images)
+        while chunk := list(islice(numbered, _IMAGES_AT_ONCE)):
+            if readable := {row: pixels for row, pixels in chunk if isinstance(pixels, np.ndarray)}:
+                probs[list(readable)] = self._probabilities(np.stack(list(readable.values())))
+        if unread := [ids[row] for row in np.flatnonzero(np.isnan(probs[:, 0])).tolist()]:
+            logger.warning("%s could not be read, and got no label: %s", count(len(unread), "image"), listing(unread))
+        return probs
+
+
+def load(run: str | os.PathLike[str], device: str = "auto") -> Model:
+    """Load the model of a finished run, from the run folder or from the model folder in it."""
+    return Model(SavedModel.load(Path(run)), choose_device(device))

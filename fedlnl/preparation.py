@@ -1,0 +1,149 @@
+"""Everything that is read, checked and computed before a run's first message."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from client.site_data import SiteData, split_site
+from common.backbones import fetch_backbone, restore_frozen, wants_backbone
+from common.classifier import Tensors, copy_weights
+from common.data.features import FeatureExtractor
+from common.data.labelled import encoding_of, read_checked
+from common.data.rows import Rows
+from common.devices import choose_device, seeded
+from common.encoding import Encoding
+from common.errors import InputError
+from common.models import find_architecture
+from common.saved_model import SavedModel
+from common.seeds import derive_seed
+from common.settings import DataSettings, Settings
+from fedlnl.scenarios.scenario import Truth, build_scenario
+from server.loop import build_strategy
+from server.task import Task
+
+
+@dataclass(frozen=True)
+class Federation:
+    task: Task
+    sites: dict[str, SiteData]
+    truth: Truth | None = None
+
+
+def prepare(settings: Settings) -> Federation:
+    federation = _own_data(settings) if settings.data.sites else _rehearsal(settings)
+    task = with_model(settings, federation.task)
+    check_fit(settings, task)
+    extractor = feature_extractor(task.encoding, task.frozen_weights, settings.device)
+    sites = {name: with_features(data, extractor, name) for name, data in federation.sites.items()}
+    return Federation(with_server_features(task, extractor), sites, federation.truth)
+
+
+def read_site(path: Path, data: DataSettings, site: str, has_test_set: bool) -> SiteData:
+    return split_site(read_checked(path, data, site), 0 if has_test_set else data.holdout)
+
+
+def server_task(settings: Settings) -> Task:
+    """Return the task of a run on the sites' own data, of which it reads none."""
+    data = settings.data
+    if (
+        settings.noise.name != "none"
+        or data.given
+        or (settings.partition.name, settings.partition.sites) != ("iid", 10)
+    ):
+        raise InputError(
+            "noise, partition and data.given turn one data set into a rehearsal, but data.sites is used as it is. "
+            "Leave them out, or give data.path instead."
+        )
+    test, validation = (
+        read_checked(path, data, name).rows if path else None
+        for name, path in (("test", data.test), ("validation", data.validation))
+    )
+    return Task(data.classes or [], encoding_of(data), sorted(data.sites), test, validation)
+
+
+def _own_data(settings: Settings) -> Federation:
+    task, sites = server_task(settings), {}
+    for name in task.sites:
+        if (path := settings.data.sites[name]) is None:
+            raise InputError(f"The site {name} has no path. To train on this machine, add data.sites.{name}=PATH.")
+        sites[name] = read_site(path, settings.data, name, task.test is not None)
+    if not task.test and not any(data.held_out for data in sites.values()):
+        raise InputError("No site has two rows or groups, so nothing can be held out for scoring. Add data.test.")
+    return Federation(task, sites)
+
+
+def _rehearsal(settings: Settings) -> Federation:
+    scenario = build_scenario(settings)
+    return Federation(scenario.task, scenario.sites, scenario.truth)
+
+
+def with_model(settings: Settings, task: Task) -> Task:
+    """Add the backbone and the first weights, if the settings ask for any."""
+    if settings.train.init_from:
+        return _from_earlier_run(settings, task, settings.train.init_from)
+    if settings.model.path and not settings.model.pretrained:
+        raise InputError("model.path names pretrained weights. Add model.pretrained=true.")
+    if not wants_backbone(settings.model):
+        return task
+    with seeded(derive_seed(settings.seed, "backbone"), torch.device("cpu")):
+        backbone = fetch_backbone(settings.model, task.encoding.input_shape)
+    encoding, weights = task.encoding.model_copy(update={"backbone": backbone.spec}), copy_weights(backbone)
+    if encoding.frozen:
+        return replace(task, encoding=encoding, frozen_weights=weights)
+    return replace(task, encoding=encoding, first_weights={f"backbone.{name}": each for name, each in weights.items()})
+
+
+def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
+    earlier = SavedModel.load(run)
+    differences = {
+        "other classes": list(earlier.classes) != list(task.classes),
+        "other columns or another image size": earlier.encoding.model_copy(update={"backbone": None}) != task.encoding,
+        "another model": earlier.architecture.model_dump() != settings.model.model_dump() | {"path": None},
+    }
+    for difference, found in differences.items():
+        if found:
+            raise InputError(f"train.init_from: {run} has {difference}. Start from its config.yaml, or leave it out.")
+    return replace(
+        task,
+        encoding=earlier.encoding,
+        first_weights=earlier.weights,
+        scaling=earlier.scaling,
+        frozen_weights=earlier.frozen_weights,
+    )
+
+
+def check_fit(settings: Settings, task: Task) -> None:
+    federation, sites, shape = settings.federation, len(task.sites), task.encoding.row_shape
+    if federation.quorum(sites) > federation.round_size(sites):
+        raise InputError(
+            f"federation.min_replies={federation.min_replies} is more than the {federation.round_size(sites)} sites "
+            "of a round. Lower it."
+        )
+    find_architecture(settings.model, shape, task.encoding.backbone)
+    if settings.train.augment is True and len(shape) != 3:
+        raise InputError("train.augment shifts and flips images, but the model trains on features. Leave it out.")
+    build_strategy(settings, task)
+
+
+def feature_extractor(encoding: Encoding, frozen_weights: Tensors, device: str) -> FeatureExtractor | None:
+    backbone = restore_frozen(encoding, frozen_weights)
+    return FeatureExtractor(backbone, choose_device(device)) if backbone else None
+
+
+def with_features(data: SiteData, extractor: FeatureExtractor | None, site: str) -> SiteData:
+    return replace(data, features=extractor.features_of(data.raw, site)) if extractor else data
+
+
+def with_server_features(task: Task, extractor: FeatureExtractor | None) -> Task:
+    """Fingerprint the server's rows as they were read, then put them through a frozen backbone."""
+
+    def features(rows: Rows | None, name: str) -> Rows | None:
+        return extractor.features_of(rows, name) if extractor and rows else rows
+
+    named = {"the test set": task.test, "the validation set": task.validation}
+    fingerprints = {name: rows.fingerprint() for name, rows in named.items() if rows}
+    if extractor:
+        fingerprints["the backbone's weights"] = extractor.weights_digest
+    test, validation = (features(rows, name) for name, rows in named.items())
+    return replace(task, test=test, validation=validation, fingerprints=fingerprints)
