@@ -1,6 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import settings
+
+HF_HOME = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -9,4 +14,5 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HF_HOME", HF_HOME)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -1,5 +1,6 @@
 """Small data sets, and ways to run the product as its users do."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -8,10 +9,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import fedlnl
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
+from fedlnl.onboarding.init import write_config
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 PROJECT = Path(__file__).resolve().parent.parent
@@ -55,6 +58,58 @@ def pictures(rows, side=8, classes=2):
         arrays[f"x_{split}"] = rng.integers(256, size=(size, side, side, 3), dtype=np.uint8)
         arrays[f"y_{split}"] = np.arange(size) % classes
     return arrays
+
+
+def people(rows, seed=0, wrong=0.0, prefix=""):
+    """Return a table, header first, and its true labels. Weight or colour tells the class."""
+    rng = np.random.default_rng(seed)
+    table, truth = [["record", "weight", "colour", "visits", "status"]], {}
+    for number in range(rows):
+        ill = number % 2
+        weight = "" if number % 17 == 5 else f"{1000.5 + 300 * ill + 40 * rng.normal():.2f}"
+        colour = ["pale green", "Red"][ill] if number % 7 else ""
+        truth[f"{prefix}{number:06}"] = ["well", "ill"][ill]
+        given = ["well", "ill"][ill ^ (rng.random() < wrong)]
+        table.append([f"{prefix}{number:06}", weight, colour, str(rng.integers(9)), given])
+    return table, truth
+
+
+def write_table(path, table, **dialect):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows(table)
+    return path
+
+
+def read_rows(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
+
+
+def write_photos(folder, count, wrong_every=0, classes=tuple(COLOURS), seed=0):
+    """Fill class folders with noisy patches of colour, and return the true labels by id."""
+    rng, truth = np.random.default_rng(seed), {}
+    for number in range(count):
+        true = classes[number % len(classes)]
+        given = classes[(number + 1) % len(classes)] if wrong_every and number % wrong_every == 0 else true
+        (folder / given).mkdir(parents=True, exist_ok=True)
+        pixels = np.clip(COLOURS[true] + 30 * rng.normal(size=(12, 16, 3)), 0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / given / f"secret-{number:03}.png")
+        truth[f"{given}/secret-{number:03}.png"] = true
+    return truth
+
+
+def draft(folder, *paths, **options):
+    """Run `init`, and return the config's path."""
+    write_config(paths, options.get("test"), options.get("label"), options.get("id"), folder / "shared.yaml")
+    return folder / "shared.yaml"
+
+
+def train_sites(config, out, *words):
+    return fedlnl.train(*QUICK[:-1], *words, config=config, out=out, progress=False)
 
 
 def as_file(folder, arrays):

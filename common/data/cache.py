@@ -32,7 +32,9 @@ def cached_rows(
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with FileLock(folder / "lock"):
         index = folder / "index.json"
-        before: dict[str, Any] = json.loads(index.read_bytes()) if index.exists() else {"file": "none", "stamps": [], "faults": []}
+        before: dict[str, Any] = (
+            json.loads(index.read_bytes()) if index.exists() else {"file": "none", "stamps": [], "faults": []}
+        )
         old = folder / before["file"]
         failed = set(before["faults"])
         known = {stamp: row for row, stamp in enumerate(before["stamps"]) if row not in failed} if old.exists() else {}

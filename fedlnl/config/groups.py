@@ -27,11 +27,21 @@ def defaults_for(choices: Mapping[str, str]) -> dict[str, Any]:
             raise InputError(f'There is no {group} "{name}". {suggest(name, options(group))}')
     with _own_hydra():
         composed = compose("config", [f"{group}={name}" for group, name in choices.items()])
-    return cast(dict[str, Any], OmegaConf.to_container(composed))
+    defaults = cast(dict[str, Any], OmegaConf.to_container(composed))
+    if "experiment" in choices:
+        # An experiment's constants are for its own choices, which the user may have replaced.
+        for group in GROUPS:
+            keys = _keys(group, defaults[group]["name"])
+            defaults[group] = {key: value for key, value in defaults[group].items() if key in keys}
+    return defaults
+
+
+def _keys(group: str, name: str) -> set[str]:
+    return set(map(str, OmegaConf.load(CONF / group / f"{name}.yaml")))
 
 
 def choices_with_key(group: str, key: str) -> list[str]:
-    return [name for name in options(group) if key in OmegaConf.load(CONF / group / f"{name}.yaml")]
+    return [name for name in options(group) if key in _keys(group, name)]
 
 
 @contextmanager

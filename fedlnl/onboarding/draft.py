@@ -58,12 +58,14 @@ def draft_training(sites: Sequence[Profile]) -> dict[str, Any]:
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    images = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
-    return {
-        "model": images if sites[0].kind == "images" else {"name": "mlp"},
-        "federation": {"rounds": rounds},
-        "train": {"epochs": epochs},
-    }
+    schedule = {"federation": {"rounds": rounds}, "train": {"epochs": epochs, "schedule": "cosine"}}
+    if sites[0].kind == "images":
+        return {"model": {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}, **schedule}
+    # A table's classes usually overlap, and a belief that is left to settle takes the overlap for label noise.
+    # So it moves at a pace at which the run ends after two of its time constants.
+    pace = float(f"{min(0.002, 2 / (rounds * epochs * steps_in_an_epoch)):.2g}")
+    method = {"name": "fedlnl", "decay": round(1 - pace, 12), "count_weight": pace}
+    return {"model": {"name": "mlp"}, "method": method, **schedule}
 
 
 def complete_settings(settings: Settings) -> Settings:

@@ -3,13 +3,15 @@ import pytest
 import torch
 from support import as_file, blobs, metrics, model_bytes, pictures, settings, train
 
-from client.batches import Batch, epoch_batches, shift_and_flip
+from client.batches import Batch, Source, epoch_batches, shift_and_flip
 from client.site import Site
+from client.site_data import SiteData
 from client.trainers import TRAINERS
 from client.training import run_epochs
 from client.visit import Visit
 from common.classifier import Classifier
 from common.data.rows import Rows
+from common.encoding import Encoding
 from common.messages import Envelope, Job, pack
 from common.saved_model import SavedModel
 from common.transition import diversity
@@ -18,11 +20,11 @@ from common.transition import diversity
 def trainer(*words, device="cpu", concentration=((3e8, 1e8), (0.0, 1e8))):
     """A trainer for five 8×8 pictures, in a round of 20 rows."""
     chosen, device = settings(*words), torch.device(device)
-    rows = Rows(pictures(5)["x_train"], pictures(5)["y_train"])
-    site = Site("a", ["x", "y"], rows, np.arange(5), None, None, device, 1)
-    job = Job(seed=0, method=chosen.method, model=chosen.model, train=chosen.train, precision="fp32")
+    data = SiteData(Rows.of(pictures(5)["x_train"], pictures(5)["y_train"]), list("abcde"))
+    site = Site("a", ["x", "y"], Encoding(input_shape=(8, 8, 3)), data, chosen.data, None, None, device, 1)
+    job = Job.of(chosen)
     content = pack(arrays={"concentration": torch.tensor(concentration), "transition": torch.eye(2)})
-    classifier = Classifier(chosen.model, rows.shape, 2, device, "fp32")
+    classifier = Classifier(chosen.model, site.encoding, 2, device, "fp32")
     visit = Visit(site, job, Envelope(job="j", round=1), content, {"lr": 0.1, "total_rows": 20}, classifier, {})
     return TRAINERS[chosen.method.name](visit)
 
@@ -66,7 +68,8 @@ def test_shift_and_flip_by_hand():
 
 
 def test_an_epoch_yields_each_row_once_with_its_label():
-    batches = list(epoch_batches(torch.arange(7.0)[:, None], torch.arange(7), 3, None, torch.Generator()))
+    source = Source(torch.arange(-2.0, 9)[:, None], torch.arange(2, 9), torch.arange(7))
+    batches = list(epoch_batches(source, 3, None, torch.Generator()))
     assert [len(batch.labels) for batch in batches] == [3, 3, 1]
     assert sorted(torch.cat([batch.rows for batch in batches]).tolist()) == list(range(7))
     assert all(batch.inputs[:, 0].tolist() == batch.labels.tolist() == batch.rows.tolist() for batch in batches)
@@ -109,5 +112,5 @@ def test_the_model_folder_alone_predicts_as_the_run_reported(tmp_path):
     arrays = blobs()
     run = train(tmp_path / "run", *as_file(tmp_path, arrays), "federation.rounds=5")
     classifier = SavedModel.load(run.folder / "model").classifier(torch.device("cpu"))
-    confusion = classifier.confusion(arrays["x_test"], arrays["y_test"], 3)
+    confusion = classifier.confusion(Rows.of(arrays["x_test"], arrays["y_test"]))
     assert confusion.trace() / 90 == run.accuracy > 0.95

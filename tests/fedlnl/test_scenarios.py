@@ -116,7 +116,7 @@ def test_noise_from_a_matrix_file(tmp_path):
         ("noise=pair data.given=y_train", "Leave out noise=pair"),
         ("data.path=", "Add data.path"),
         ("model=cnn", "needs images"),
-        ("train.augment=true", "holds features"),
+        ("train.augment=true", "trains on features"),
         ("federation.min_replies=4", "more than the 3 sites"),
         ("method=known_transition method.path=gone.csv", "does not exist"),
         ("device=cuda:63", "Use device=auto"),

@@ -10,7 +10,8 @@ from common.devices import using_threads
 from common.messages import TRAIN, pack, to_tensors
 from fedlnl.runtimes.local import InProcessGrid
 from server.averaging import site_shares, weighted_average
-from server.roster import Member, PooledMoments
+from server.moments import PooledMoments
+from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState
 from server.strategies.fedlnl import FedLNLStrategy
 
@@ -77,9 +78,9 @@ def test_the_cosine_schedule_keeps_to_the_first_plan():
 
 
 def test_pooled_scaling_is_that_of_all_rows_together():
-    # Column 0 is [1, 3] and [8]; column 1 is constant.
-    moments = PooledMoments((2,))
-    moments.add("a", 2, {"sums": torch.tensor([4.0, 14.0]), "squares": torch.tensor([2.0, 0.0])})
-    moments.add("b", 1, {"sums": torch.tensor([8.0, 7.0]), "squares": torch.tensor([0.0, 0.0])})
-    assert moments.scaling()["mean"].tolist() == [4, 7]
-    assert moments.scaling()["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1])
+    # Column 0 is [1, 3] and [8]; column 1 is constant; no site has a value in column 2.
+    moments = PooledMoments()
+    for site, sums in (("a", [[2, 2, 0], [4, 14, 0], [2, 0, 0]]), ("b", [[1, 1, 0], [8, 7, 0], [0, 0, 0]])):
+        moments.add(site, dict(zip(("counts", "sums", "squares"), torch.tensor(sums), strict=True)))
+    assert moments.scaling()["mean"].tolist() == [4, 7, 0]
+    assert moments.scaling()["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1, 1])
