@@ -17,6 +17,7 @@ from common import messages
 from common.classifier import Classifier
 from common.devices import seeded, using_threads
 from common.messages import Envelope, Job, pack, tensors_in, values_in
+from common.saved_model import SavedModel
 from common.seeds import derive_seed
 
 logger = logging.getLogger("fedlnl.site")
@@ -60,7 +61,7 @@ def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -
         reason = "it ran out of memory; lower runtime.workers or train.batch_size"
     except Exception as error:
         # An exception's text can quote rows or file names, so only its type leaves the site.
-        logger.exception("The site could not answer a %s message", message.metadata.message_type)
+        logger.exception("The site could not answer a %s message: %r", message.metadata.message_type, error)
         reason = f"it failed with {type(error).__name__}; the site's own log has the details"
     return Message(Error(_SITE_FAILED, reason), reply_to=message)
 
@@ -111,6 +112,12 @@ def _evaluate(site: Site, request: RecordDict) -> RecordDict:
 
 def _finish(site: Site, request: RecordDict) -> RecordDict:
     visit, _ = _open_visit(site, request)
+    if site.keeps_model:
+        scaling, weights = (tensors_in(request, group) for group in (messages.SCALING, messages.WEIGHTS))
+        model = SavedModel(
+            visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights, site.data_settings.id
+        )
+        model.save(site.out / "model")
     ranking = rank_labels(site, visit.classifier, tensors_in(request, messages.ARRAYS).get("transition"))
     write_label_issues(site, ranking)
     review = site.data.review

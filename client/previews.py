@@ -9,6 +9,10 @@ from PIL import Image
 
 from client.site import Site
 from common.data.images import load_image
+from common.data.listing import list_table
+from common.data.problems import Problems
+from common.data.tables import describe_row
+from common.encoding import Column
 from common.errors import InputError
 
 Preview = tuple[bytes | None, dict[str, str] | None]
@@ -16,7 +20,7 @@ Preview = tuple[bytes | None, dict[str, str] | None]
 _THUMBNAIL_SIDE = 256
 _LOSSLESS_SIDE = 64
 _MOST_CELLS = 200
-_MOST_FEATURES = 30
+_FEATURES = tuple(Column(name=f"feature {place}") for place in range(30))
 _LONGEST_CELL = 500
 
 
@@ -46,9 +50,6 @@ def _picture(site: Site, row: int) -> bytes:
 
 def _table_cells(site: Site, path: Path, ids: list[str]) -> dict[str, dict[str, str]]:
     """Read the file again: a reviewer needs the cells as written, and the columns that the model leaves out."""
-    from common.data.listing import list_table
-    from common.data.problems import Problems
-
     found = list_table(path, site.data_settings, site.name, Problems())
     assert found.finder
     wanted = found.ids.isin(ids)
@@ -60,10 +61,6 @@ def _table_cells(site: Site, path: Path, ids: list[str]) -> dict[str, dict[str, 
 
 
 def _stored_cells(site: Site, row: int) -> dict[str, str]:
-    values = site.data.raw[row : row + 1].inputs[0].tolist()
-    if not site.encoding.columns:
-        return {f"feature {place}": f"{value:.6g}" for place, value in enumerate(values[:_MOST_FEATURES])}
-    return {
-        column.name: f"{value:.7g}" if column.categories is None else (*column.categories, "(other)", "")[int(value)]
-        for column, value in zip(site.encoding.columns[:_MOST_CELLS], values, strict=False)
-    }
+    values = site.data.raw[row : row + 1].inputs[0]
+    columns = site.encoding.columns[:_MOST_CELLS] or _FEATURES[: len(values)]
+    return dict(zip((column.name for column in columns), describe_row(values, columns), strict=True))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from client.batches import Source
 from client.site_data import SiteData
+from common.classifier import Tensors
 from common.data.rows import Rows
 from common.encoding import Encoding
 from common.settings import DataSettings
@@ -29,6 +30,9 @@ class Site:
     state_folder: Path
     device: torch.device
     threads: int
+    keeps_model: bool = False
+    """Whether the final model is saved under `out`. A rehearsal's sites share the server's copy."""
+    frozen_weights: Tensors = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> Rows:

@@ -21,6 +21,7 @@ HELLO = "query.hello"
 TRAIN = "train"
 EVALUATE = "evaluate"
 FINISH = "query.finish"
+REFUSED = "query.refused"
 
 # The names of the records in a message.
 ENVELOPE = "envelope"

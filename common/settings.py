@@ -143,6 +143,8 @@ class FederationSettings(Section):
     sites_per_round: PositiveInt
     """All sites take part if there are fewer."""
     min_replies: Auto | PositiveInt
+    join_timeout: NonNegativeFloat
+    """How long a deployment that has its quorum waits for the other sites before it starts."""
     round_timeout: PositiveFloat | None
     finish_timeout: PositiveFloat | None
     max_site_share: Annotated[float, Field(gt=0, le=1)]
@@ -172,6 +174,9 @@ class RuntimeSettings(Section):
     name: str
     workers: Auto | NonNegativeInt = "auto"
     """Sites that train side by side. With 0, `local` trains them in the calling process."""
+    address: str | None = None
+    """An existing Ray cluster, for `simulation`."""
+    gpus_per_site: Auto | Share = "auto"
 
 
 class Settings(Section):

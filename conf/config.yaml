@@ -17,6 +17,7 @@ federation:
   rounds: 300
   sites_per_round: 10
   min_replies: auto
+  join_timeout: 120.0
   round_timeout: null
   finish_timeout: null
   max_site_share: 1.0

@@ -13,6 +13,7 @@ from client.app import build_client_app
 from client.site import Site
 from fedlnl.runtimes import flwr_run
 from fedlnl.runtimes.events import reporting
+from fedlnl.runtimes.packing import PackedGrid
 from fedlnl.runtimes.stage import open_stage
 from server.app import build_server_app
 
@@ -34,5 +35,7 @@ def _serve(grid: Grid, context: Context) -> None:
         flwr_run.serve(grid, context)
         return
     stage = open_stage(Path(str(context.run_config["stage"])))
+    if stage.settings.runtime.name == "processes":
+        grid = PackedGrid(grid)
     with reporting(stage.folder / "events.jsonl") as on_round:
         build_server_app(stage.settings, stage.task(), stage.out, on_round)(grid, context)

@@ -43,8 +43,7 @@ def read_site(path: Path, data: DataSettings, site: str, has_test_set: bool) -> 
     return split_site(read_checked(path, data, site), 0 if has_test_set else data.holdout)
 
 
-def server_task(settings: Settings) -> Task:
-    """Return the task of a run on the sites' own data, of which it reads none."""
+def check_no_rehearsal(settings: Settings) -> None:
     data = settings.data
     if (
         settings.noise.name != "none"
@@ -55,6 +54,12 @@ def server_task(settings: Settings) -> Task:
             "noise, partition and data.given turn one data set into a rehearsal, but data.sites is used as it is. "
             "Leave them out, or give data.path instead."
         )
+
+
+def server_task(settings: Settings) -> Task:
+    """Return the task of a run on the sites' own data, of which it reads none."""
+    check_no_rehearsal(settings)
+    data = settings.data
     test, validation = (
         read_checked(path, data, name).rows if path else None
         for name, path in (("test", data.test), ("validation", data.validation))

@@ -20,7 +20,7 @@ from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, flatten
 from server.checkpoints import CheckpointFolder
 
-_MAY_CHANGE = ("federation.rounds", "device", "threads", "runtime.")
+_MAY_CHANGE = ("federation.rounds", "federation.join_timeout", "device", "threads", "runtime.")
 _OWN_NAMES = (
     "config.yaml",
     "metrics.jsonl",
@@ -33,14 +33,17 @@ _OWN_NAMES = (
 )
 
 
-def default_folder(settings: Settings) -> Path:
-    """Name a folder by the settings that a resume may not change, so that the same command finds its run again."""
+def default_folder(settings: Settings, identity: str = "") -> Path:
+    """Name a folder by the settings that a resume may not change, so that the same command finds its run again.
+
+    `identity` tells apart deployments whose settings are alike.
+    """
     defaults = flatten(defaults_for({group: getattr(settings, group).name for group in GROUPS}))
     # Defaults stay out of the hash, so that the name holds when a later version adds a key.
     chosen = {
         key: value for key, value in _fixed(settings).items() if key.endswith(".name") or value != defaults.get(key)
     }
-    digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+    digest = hashlib.sha256((identity + json.dumps(chosen, sort_keys=True)).encode()).hexdigest()[:8]
     folders = {path.parent for path in settings.data.sites.values() if path}
     source = settings.data.path or (folders.pop() if len(folders) == 1 else None)
     data = re.sub(r"\W+", "_", source.stem)[:30] if source and source.stem else settings.data.name
@@ -74,7 +77,7 @@ def claim(out: Path, settings: Settings) -> Iterator[None]:
         before = read_text(config) if config.exists() else None
         write_config(config, settings)
         try:
-            with _logging_to(out / "train.log"):
+            with logging_to(out / "train.log"):
                 yield
         except InputError:
             if before:
@@ -113,7 +116,7 @@ def _check_unchanged(out: Path, settings: Settings) -> None:
 
 
 @contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
+def logging_to(path: Path) -> Iterator[None]:
     logger = logging.getLogger("fedlnl")
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

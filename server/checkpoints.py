@@ -4,39 +4,20 @@ import json
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
 from common.classifier import Tensors
 from common.errors import FedLNLError
-from common.files import FORMAT_VERSION, check_format, read_json, replacing, write_json
+from common.files import FORMAT_VERSION, check_format, replacing
 from server.strategies.fedavg import MethodState
 
 logger = logging.getLogger("fedlnl.server")
 
 _GROUPS = ("weights", "arrays", "private")
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What is fixed before round 1."""
-
-    job_id: str
-    fingerprints: dict[str, str]
-    """Of each part of the data, by a name that a message can use."""
-    scaling: Tensors
-
-    def save(self, path: Path) -> None:
-        scaling = {name: values.tolist() for name, values in self.scaling.items()}
-        write_json(path, {"job_id": self.job_id, "fingerprints": self.fingerprints, "scaling": scaling})
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        stored = read_json(path)
-        scaling = {name: torch.tensor(values) for name, values in stored["scaling"].items()}
-        return cls(stored["job_id"], stored["fingerprints"], scaling)
 
 
 @dataclass
@@ -46,6 +27,8 @@ class Checkpoint:
     """The metrics of each finished round."""
     accepted: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The round and step of each site's last accepted reply."""
+    confusion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    """The last round's scores, which sites that have gone could not give again."""
 
     @property
     def rounds(self) -> int:
@@ -57,6 +40,7 @@ class CheckpointFolder:
 
     def __init__(self, folder: Path) -> None:
         self.origin_path = folder / "origin.json"
+        self.served_path = folder / "served.json"
         self._latest = folder / "latest.safetensors"
         self._previous = folder / "previous.safetensors"
 
@@ -66,7 +50,10 @@ class CheckpointFolder:
     def save(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(state, group).items()}
+        cells = np.nonzero(checkpoint.confusion)  # few of a large matrix's cells are filled
+        tensors["scores/confusion"] = torch.from_numpy(np.stack([*cells, checkpoint.confusion[cells]]))
         progress = {
+            "classes": len(checkpoint.confusion),
             "planned_rounds": state.planned_rounds,
             "values": state.values,
             "history": checkpoint.history,
@@ -100,7 +87,7 @@ class CheckpointFolder:
 
 
 def _read(path: Path) -> Checkpoint:
-    groups: dict[str, Tensors] = {group: {} for group in _GROUPS}
+    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores")}
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
         check_format(path, metadata["format_version"])
@@ -108,6 +95,9 @@ def _read(path: Path) -> Checkpoint:
             group, name = key.split("/", 1)
             groups[group][name] = file.get_tensor(key).clone()
     progress = json.loads(metadata["progress"])
+    confusion = np.zeros((progress["classes"],) * 2, np.int64)
+    rows, columns, counts = groups.pop("scores")["confusion"].numpy()
+    confusion[rows, columns] = counts
     state = MethodState(planned_rounds=progress["planned_rounds"], values=progress["values"], **groups)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
-    return Checkpoint(state, progress["history"], accepted)
+    return Checkpoint(state, progress["history"], accepted, confusion)

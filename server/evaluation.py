@@ -28,16 +28,14 @@ class Evaluator:
         device = choose_device(settings.device)
         self._classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
 
-    def confusion(self, weights: Tensors, ask: Ask) -> np.ndarray:
-        """Return a (K, K) matrix whose [i, j] counts the rows labelled i that are predicted as j."""
+    def score(self, weights: Tensors, ask: Ask) -> tuple[dict[str, float | None], np.ndarray]:
+        """Return the accuracies, and a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
         self._classifier.load(weights, self._scaling)
-        return self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
-
-    def scores(self, weights: Tensors, ask: Ask) -> dict[str, float | None]:
-        scores = accuracies(self.confusion(weights, ask))
+        confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
+        scores = accuracies(confusion)
         if self._task.validation:
             scores["validation_accuracy"] = accuracies(self._classifier.confusion(self._task.validation))["accuracy"]
-        return scores
+        return scores, confusion
 
     def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2

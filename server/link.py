@@ -1,17 +1,18 @@
 """The server's line to its sites: it stamps each request, and lets only sound replies through."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from flwr.app import ConfigRecord, Message
 
 from common import messages
 from common.classifier import Tensors
+from common.errors import listing
 from common.messages import Envelope, Job
 from server.forms import ReplyForm
 from server.roster import Roster
-from server.transport import Transport
+from server.transport import Reminder, Transport
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -56,8 +57,16 @@ class Link:
             request.content[messages.JOB] = self._job
             request.content[messages.SCALING] = self._scaling
         good, faults = {}, {}
-        for request, reply in self._transport.exchange(requests, timeout):
-            member = members[request.metadata.dst_node_id]
+        reminder = Reminder()
+
+        def on_wait(nodes: Iterable[int]) -> None:
+            if self._roster.is_open:
+                reminder.say(
+                    f"Round {server_round}: waiting for {listing(sorted(members[node].name for node in nodes))}"
+                )
+
+        for node, reply in self._transport.exchange(requests, timeout, on_wait):
+            member = members[node]
             fault = reply if isinstance(reply, str) else form.fault(reply.content, member.rows + member.held_out)
             if fault:
                 faults[member.name] = fault

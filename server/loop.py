@@ -1,8 +1,8 @@
 """The one round loop: it gathers the sites, plays a strategy's rounds, and saves after each."""
 
+import itertools
 import logging
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,23 +11,23 @@ import torch
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from common import messages
 from common.classifier import Classifier
 from common.data.matrix import write_matrix
 from common.devices import seeded
-from common.errors import FedLNLError, InputError, listing
+from common.errors import FedLNLError, InputError
 from common.files import write_json
 from common.messages import Job
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
 from common.settings import Settings
-from server.checkpoints import Checkpoint, CheckpointFolder, Origin
+from server.checkpoints import Checkpoint, CheckpointFolder
 from server.evaluation import Evaluator
-from server.finish import finish_sites
+from server.finish import Finish
 from server.forms import ReplyForm
 from server.link import Link, Replies
+from server.origin import Origin
 from server.results import Metrics, MetricsFile, summarise
-from server.roster import Roster
+from server.roster import Expected, Roster
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
@@ -36,6 +36,8 @@ from server.transport import Transport
 logger = logging.getLogger("fedlnl.server")
 
 OnRound = Callable[[Metrics], None]
+
+_LONGEST_PAUSE_SECONDS = 60
 
 
 class TooFewReplies(FedLNLError):
@@ -47,23 +49,23 @@ def build_strategy(settings: Settings, task: Task) -> Strategy:
 
 
 class RoundLoop:
-    def __init__(self, grid: Grid, settings: Settings, task: Task, out: Path) -> None:
-        """Gather the sites, and take up the run folder's checkpoint if it has one."""
+    def __init__(self, grid: Grid, settings: Settings, task: Task, out: Path, expected: Expected | None) -> None:
+        """Gather the sites, and take up the run folder's checkpoint if it has one.
+
+        With `expected`, the sites are real ones: they may come and go, and a round that falls short is repeated.
+        """
         self._settings, self._task, self._out = settings, task, out
         self._strategy = build_strategy(settings, task)
         self._folder = CheckpointFolder(out / "checkpoint")
         self._transport = Transport(grid)
-        self._roster = Roster(task, self._transport)
-        restored = self._folder.load()
-        if restored and restored.rounds > settings.federation.rounds:
+        self._roster = Roster(task, self._transport, expected)
+        self._restore()
+        if self._checkpoint.rounds > settings.federation.rounds:
             raise InputError(
-                f"{out} has already trained {restored.rounds} rounds, more than federation.rounds="
+                f"{out} has already trained {self._checkpoint.rounds} rounds, more than federation.rounds="
                 f"{settings.federation.rounds}. Ask for at least as many, or choose another --out."
             )
-        self._roster.gather()
-        self._origin = self._check_origin() if restored else self._new_origin()
-        self._checkpoint = restored or Checkpoint(self._new_state())
-        self._strategy.attach(self._checkpoint.state, self._roster.members)
+        self._origin = self._gather()
         self._link = Link(self._transport, self._roster, self._origin.job_id, Job.of(settings), self._origin.scaling)
         self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
 
@@ -75,61 +77,76 @@ class RoundLoop:
             logger.info("Resuming after round %d", len(history))
         on_round(history[-1] if history else {"round": 0})
         for server_round in range(len(history) + 1, self._settings.federation.rounds + 1):
-            history.append(self._play(server_round))
+            metrics = self._play_through(server_round) if self._roster.is_open else self._play(server_round, 0)
+            self._checkpoint.history.append(metrics)
             self._folder.save(self._checkpoint)
-            metrics_file.append(history[-1])
-            logger.info("Round %d: accuracy %s", server_round, history[-1]["accuracy"])
-            on_round(history[-1])
+            metrics_file.append(metrics)
+            logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
+            on_round(metrics)
         self._finish()
 
-    def _fingerprints(self) -> dict[str, str]:
-        fingerprints = {f"the data of {name}": member.fingerprint for name, member in self._roster.members.items()}
-        fingerprints["the class list"] = messages.hash_classes(self._task.classes)
-        fingerprints["the columns, image size or backbone"] = self._task.encoding.digest()
-        return dict(sorted((fingerprints | self._task.fingerprints).items()))
-
-    def _new_origin(self) -> Origin:
-        origin = Origin(uuid.uuid4().hex, self._fingerprints(), self._task.scaling or self._roster.moments.scaling())
-        origin.save(self._folder.origin_path)
-        return origin
-
-    def _check_origin(self) -> Origin:
-        origin = Origin.load(self._folder.origin_path)
-        if changed := [name for name, now in self._fingerprints().items() if origin.fingerprints.get(name) != now]:
-            raise InputError(
-                f"{self._out} was trained on other data. Changed since: {listing(changed)}. "
-                "Restore the data, or choose another --out."
-            )
-        return origin
+    def _restore(self) -> None:
+        self._checkpoint = self._folder.load() or Checkpoint(self._new_state())
+        self._strategy.attach(self._checkpoint.state, self._roster.members)
 
     def _new_state(self) -> MethodState:
-        settings, cpu = self._settings, torch.device("cpu")
+        settings, task, cpu = self._settings, self._task, torch.device("cpu")
         with seeded(derive_seed(settings.seed, "weights"), cpu):
-            weights = Classifier(settings.model, self._task.encoding, len(self._task.classes), cpu, "fp32").weights()
-            weights |= self._task.first_weights
-            return MethodState(settings.federation.rounds, weights, self._strategy.initial_arrays())
+            weights = Classifier(settings.model, task.encoding, len(task.classes), cpu, "fp32").weights()
+            return MethodState(
+                settings.federation.rounds, weights | task.first_weights, self._strategy.initial_arrays()
+            )
 
-    def _play(self, server_round: int) -> Metrics:
+    def _gather(self) -> Origin:
+        roster, federation, path = self._roster, self._settings.federation, self._folder.origin_path
+        origin = Origin.load(path) if self._checkpoint.rounds else None
+        if not roster.is_open:
+            roster.gather_all()
+        if origin:
+            origin.check(self._task, roster.members)
+            roster.admit = origin.admit
+        if roster.is_open and self._checkpoint.rounds < federation.rounds:
+            roster.gather(federation.quorum, federation.join_timeout)
+        origin = origin or Origin.create(
+            path, self._task, roster.members, self._task.scaling or roster.moments.scaling()
+        )
+        roster.admit = origin.admit
+        return origin
+
+    def _play_through(self, server_round: int) -> Metrics:
+        """Repeat a round until enough sites have answered. Each attempt starts from the checkpoint."""
+        for attempt in itertools.count():
+            self._roster.gather(self._settings.federation.quorum, patience=0)
+            try:
+                return self._play(server_round, attempt)
+            except TooFewReplies as shortfall:
+                logger.warning("%s It will be repeated.", shortfall)
+            self._restore()
+            time.sleep(min(2**attempt, _LONGEST_PAUSE_SECONDS))
+        raise AssertionError
+
+    def _play(self, server_round: int, attempt: int) -> Metrics:
         federation, transport, accepted = self._settings.federation, self._transport, self._checkpoint.accepted
         started, bytes_up, bytes_down = time.perf_counter(), transport.bytes_up, transport.bytes_down
-        step = 0
+        steps = itertools.count(1)
 
         def send(requests: Sequence[Message], form: ReplyForm) -> dict[str, Message]:
-            nonlocal step
-            step += 1
-            replies = self._link.exchange(requests, form, (server_round, 0, step), accepted, federation.round_timeout)
-            needed = min(len(requests), federation.quorum(len(self._task.sites)))
+            step = next(steps)
+            replies = self._link.exchange(
+                requests, form, (server_round, attempt, step), accepted, federation.round_timeout
+            )
+            needed = min(len(requests), federation.quorum(len(self._roster.expected())))
             if len(replies.good) < needed:
-                raise TooFewReplies(_shortfall(server_round, replies, needed))
+                raise TooFewReplies(_shortfall(server_round, replies, needed, self._roster.is_open))
             accepted.update(dict.fromkeys(replies.good, (server_round, step)))
             return replies.good
 
         trained = self._strategy.play_round(server_round, transport.grid, send)
+        ask = partial(self._ask, server_round, federation.round_timeout)
+        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.state.weights, ask)
         return {
             "round": server_round,
-            **self._evaluator.scores(
-                self._strategy.state.weights, partial(self._ask, server_round, federation.round_timeout)
-            ),
+            **scores,
             **trained,
             "seconds": round(time.perf_counter() - started, 4),
             "bytes_up": transport.bytes_up - bytes_up,
@@ -143,34 +160,33 @@ class RoundLoop:
         return self._link.exchange(requests, form, (server_round, 0, 0), self._checkpoint.accepted, timeout).good
 
     def _finish(self) -> None:
-        settings, task, weights = self._settings, self._task, self._strategy.state.weights
+        settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
+        weights, scaling, transition = checkpoint.state.weights, self._origin.scaling, self._strategy.transition()
         model = SavedModel(
-            settings.model,
-            task.classes,
-            task.encoding,
-            self._origin.scaling,
-            weights,
-            task.frozen_weights,
-            settings.data.id,
+            settings.model, task.classes, task.encoding, scaling, weights, task.frozen_weights, settings.data.id
         )
-        model.save(self._out / "model")
-        transition = self._strategy.transition()
+        model.save(out / "model")
         if transition is not None:
-            write_matrix(self._out / "transition.csv", transition.numpy(), task.classes)
-        ask = partial(self._ask, self._checkpoint.rounds, settings.federation.finish_timeout)
-        confusion = self._evaluator.confusion(weights, ask)
-        sites = finish_sites(self._roster.members, weights, transition, ask)
-        summary = summarise(settings, task, self._checkpoint.history, confusion, transition, sites)
-        write_json(self._out / "summary.json", summary)
+            write_matrix(out / "transition.csv", transition.numpy(), task.classes)
+        finish = Finish(self._roster, weights, transition, partial(self._ask, checkpoint.rounds))
+        timeout = settings.federation.finish_timeout
+        if self._roster.is_open:
+            sites = finish.with_whoever_comes(self._folder.served_path, checkpoint.rounds, timeout)
+        else:
+            sites = finish.with_members(timeout)
+        write_json(
+            out / "summary.json", summarise(settings, task, checkpoint.history, checkpoint.confusion, transition, sites)
+        )
 
 
-def _shortfall(server_round: int, replies: Replies, needed: int) -> str:
+def _shortfall(server_round: int, replies: Replies, needed: int, repeated: bool) -> str:
     site, fault = next(iter(replies.faults.items()))
     diverged = "NaN" in fault or "values outside" in fault
     sentences = [
         f"Round {server_round} has too few good replies: {len(replies.good)}, and federation.min_replies is {needed}.",
         f"{site} was left out: {fault}.",
-        "If training diverged, lower train.lr." if diverged else "Fix the cause, and run the same command again.",
-        f"The checkpoint of round {server_round - 1} is intact." if server_round > 1 else "",
+        "If training diverged, lower train.lr." * diverged,
+        "Fix the cause, and run the same command again." * (not diverged and not repeated),
+        f"The checkpoint of round {server_round - 1} is intact." * (server_round > 1 and not repeated),
     ]
-    return " ".join(sentences).strip()
+    return " ".join(filter(None, sentences))

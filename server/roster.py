@@ -2,22 +2,27 @@
 
 import logging
 import time
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
 
 from common import messages
-from common.errors import FedLNLError, listing
+from common.errors import FedLNLError, count, listing
+from common.work import progress_logger
 from server.forms import ArrayForm, ReplyForm
 from server.moments import PooledMoments
 from server.task import Task
-from server.transport import Transport, printable
+from server.transport import Reminder, Transport, printable
 
 logger = logging.getLogger("fedlnl.server")
 
+Expected = Callable[[], Collection[str]]
+"""Returns the names of the sites that may take part now."""
+
 _MAX_SITE_ROWS = 10**9
-_JOIN_SECONDS = 600
-_REMINDER_SECONDS = 30
+_REHEARSAL_JOIN_SECONDS = 600
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,54 +35,103 @@ class Member:
 
 
 class Roster:
-    def __init__(self, task: Task, transport: Transport) -> None:
+    def __init__(self, task: Task, transport: Transport, expected: Expected | None = None) -> None:
+        """With `expected`, sites may come and go, as real ones do. Without, they are the task's, from start to end."""
         self.members: dict[str, Member] = {}
         self.moments = PooledMoments()
-        self._task = task
-        self._expected = set(task.sites)
-        self._transport = transport
-        self._greeted: set[int] = set()
+        self.expected = expected or (lambda: task.sites)
+        self.is_open = expected is not None
+        self.admit: Callable[[Member], str | None] = lambda member: None
+        """A last check of a joining site, which returns the reason for a refusal."""
+        self._task, self._grid = task, transport.grid
+        self._seen: set[int] = set()
+        self._hellos: dict[str, int] = {}
+        self._key_names: dict[int, str] = {}
+        self._refused: dict[str, str] = {}
 
-    def gather(self) -> None:
-        """Wait until every site has joined."""
-        started = reminded = time.monotonic()
+    def gather_all(self) -> None:
+        """Wait for every site of a rehearsal."""
+        started, reminder = time.monotonic(), Reminder()
         while True:
-            self._greet_new_nodes()
-            missing = sorted(self._expected - set(self.members))
-            if not missing:
+            self.refresh()
+            if len(self.members) == len(self._task.sites):
                 return
-            if len(self._greeted) >= len(self._expected) or time.monotonic() - started > _JOIN_SECONDS:
+            missing = sorted(set(self._task.sites) - set(self.members))
+            all_answered = len(self._seen) >= len(self._task.sites) and not self._hellos
+            if all_answered or time.monotonic() - started > _REHEARSAL_JOIN_SECONDS:
                 raise FedLNLError(f"These sites did not join: {listing(missing)}. The log says why.")
-            if time.monotonic() - reminded > _REMINDER_SECONDS:
-                logger.warning("Waiting for %s to join", listing(missing))
-                reminded = time.monotonic()
-            time.sleep(0.1)
+            reminder.say(f"Waiting for {listing(missing)} to join")
+            time.sleep(_POLL_SECONDS)
 
-    def _greet_new_nodes(self) -> None:
-        nodes = sorted(set(self._transport.grid.get_node_ids()) - self._greeted)
-        self._greeted.update(nodes)
-        requests = [Message(messages.pack(), node, messages.HELLO) for node in nodes]
-        for request, reply in self._transport.exchange(requests, None):
-            node = request.metadata.dst_node_id
-            if isinstance(reply, str):
-                logger.warning("Node %d cannot join: %s", node, reply)
-                continue
-            hello = messages.values_in(reply.content)
-            if fault := self._fault(reply.content):
-                logger.warning("%s cannot join: %s", printable(hello.get("name")), fault)
-                continue
-            self.members[hello["name"]] = Member(
-                hello["name"], node, hello["rows"], printable(hello["fingerprint"]), hello["held_out"]
-            )
-            self.moments.add(hello["name"], messages.tensors_in(reply.content, messages.ARRAYS))
+    def gather(self, quorum: Callable[[int], int], patience: float) -> None:
+        """Wait for a quorum of real sites, and up to `patience` seconds longer for the rest.
 
-    def _fault(self, content: RecordDict) -> str | None:
+        While there is any patience, a site that has connected and is still preparing its data is waited for.
+        """
+        reminder, since = Reminder(at_once=True), None
+        while True:
+            self.refresh()
+            expected = set(self.expected())
+            needed = max(1, quorum(len(expected)))
+            preparing = {self._key_names[node] for node in self._hellos.values()}
+            absent = expected - set(self.members) - set(self._refused) - preparing
+            since = (since or time.monotonic()) if len(self.members) >= needed else None
+            if since and not (patience and (preparing or (absent and time.monotonic() - since < patience))):
+                return
+            states = {
+                "not connected": absent,
+                "preparing its data": preparing,
+                "refused": expected & set(self._refused),
+            }
+            waiting = "; ".join(f"{listing(sorted(names))} ({state})" for state, names in states.items() if names)
+            reminder.say(f"{count(len(self.members), 'site')} in, {needed} needed. Waiting for {waiting or 'more'}")
+            time.sleep(_POLL_SECONDS)
+
+    def refresh(self) -> None:
+        """Greet new nodes, take in their answers and drop the nodes that have gone, without waiting for any."""
+        self._key_names = {node.node_id: node.name for node in self._grid.get_nodes()}
+        for name in [name for name, member in self.members.items() if member.node_id not in self._key_names]:
+            logger.warning("%s has disconnected", name)
+            del self.members[name]
+        if new := sorted(self._key_names.keys() - self._seen):
+            ids = self._grid.push_messages([Message(messages.pack(), node, messages.HELLO) for node in new])
+            self._hellos |= {message_id: node for message_id, node in zip(ids, new, strict=True) if message_id}
+        self._seen = set(self._key_names)
+        self._hellos = {message_id: node for message_id, node in self._hellos.items() if node in self._seen}
+        while self._hellos and (replies := list(self._grid.pull_messages(self._hellos.keys()))):
+            for reply in replies:
+                if node := self._hellos.pop(reply.metadata.reply_to_message_id, None):
+                    self._take_in(node, reply)
+
+    def _take_in(self, node: int, reply: Message) -> None:
+        hello = {} if reply.has_error() else messages.values_in(reply.content)
+        name = self._key_names[node] or printable(hello.get("name", f"Node {node}"))
+        fault = printable(reply.error.reason) if reply.has_error() else self._fault(name, reply.content)
+        if not fault:
+            member = Member(name, node, hello["rows"], printable(hello["fingerprint"]), hello["held_out"])
+            fault = self.admit(member)
+        if fault:
+            logger.warning("%s cannot join: %s", name, fault)
+            self._refused[name] = fault
+            if self.is_open:
+                self._grid.push_messages([Message(messages.pack({"reason": fault}), node, messages.REFUSED)])
+            return
+        self._refused.pop(name, None)
+        self.members[name] = member
+        self.moments.add(name, messages.tensors_in(reply.content, messages.ARRAYS))
+        if self.is_open:
+            progress_logger.info("%s is in, with %s", name, count(member.rows + member.held_out, "row"))
+
+    def _fault(self, name: str, content: RecordDict) -> str | None:
         hello = messages.values_in(content)
         if hello.get("protocol") != messages.PROTOCOL_VERSION:
-            return f"it runs fedlnl {printable(hello.get('version'))}, and the server {messages.PACKAGE_VERSION}"
-        if not isinstance(hello.get("name"), str) or hello["name"] not in self._expected:
+            version = printable(hello.get("version"))
+            return f"it runs fedlnl {version}, which cannot work with the server's {messages.PACKAGE_VERSION}"
+        if hello.get("name") != name:
+            return "it uses the key of one site and the bundle of another"
+        if name not in self.expected():
             return "no site of this run has that name"
-        if hello["name"] in self.members:
+        if name in self.members:
             return "another node has joined under that name"
         if hello.get("classes") != messages.hash_classes(self._task.classes):
             return "it has another class list"
@@ -90,5 +144,5 @@ class Roster:
             return "it gave no fingerprint of its data"
         width = self._task.encoding.row_shape[-1:]
         lows = {"counts": 0, "sums": -1e100, "squares": 0}
-        sums = {name: ArrayForm(width, "float64", low, 1e100) for name, low in lows.items()}
+        sums = {key: ArrayForm(width, "float64", low, 1e100) for key, low in lows.items()}
         return ReplyForm({messages.ARRAYS: sums}).fault(content, 0)

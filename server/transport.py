@@ -2,14 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from common.messages import ENVELOPE, payload_bytes, values_in
+from common.work import progress_logger
 
 _POLL_SECONDS = 0.05
+_REMINDER_SECONDS, _LEAST_SECONDS = 30, 2
+
+
+class Reminder:
+    """Says what is being waited for: when that changes or has lasted, and not at every poll."""
+
+    def __init__(self, at_once: bool = False) -> None:
+        self._text, self._at_once, self._said = "", at_once, time.monotonic() - at_once * _LEAST_SECONDS
+
+    def say(self, text: str) -> None:
+        since = time.monotonic() - self._said
+        if since > _REMINDER_SECONDS or (self._at_once and text != self._text and since >= _LEAST_SECONDS):
+            progress_logger.info("%s", text)
+            self._text, self._said = text, time.monotonic()
 
 
 class Transport:
@@ -18,31 +33,35 @@ class Transport:
         self.bytes_down = 0
         self.bytes_up = 0
 
-    def exchange(self, requests: Sequence[Message], timeout: float | None) -> Iterator[tuple[Message, Message | str]]:
-        """Yield each request with its reply, or with the reason why it has none."""
+    def exchange(
+        self, requests: Sequence[Message], timeout: float | None, on_wait: Callable[[Iterable[int]], None]
+    ) -> Iterator[tuple[int, Message | str]]:
+        """Yield each request's node with its reply, or with the reason why it has none."""
         deadline = time.monotonic() + (timeout or math.inf)
         for request in requests:
             self.bytes_down += payload_bytes(request.content)
             if timeout:
                 # Lets a request that is still queued at the deadline lapse, instead of holding up the next round.
                 request.metadata.ttl = timeout + 1
+        nodes = [request.metadata.dst_node_id for request in requests]
         ids = list(self.grid.push_messages(list(requests))) if requests else []
         waiting = {}
-        for request, message_id in zip(requests, ids or [""] * len(requests), strict=True):
+        for node, request, message_id in zip(nodes, requests, ids or [""] * len(requests), strict=True):
             if message_id:
-                waiting[message_id] = request
+                waiting[message_id] = node, request
             else:
-                yield request, "the request could not be sent"
+                yield node, "it is not connected"
         # Flower's own send_and_receive sleeps for 3 s between polls.
         while waiting and (started := time.monotonic()) < deadline:
             replies = list(self.grid.pull_messages(waiting.keys()))
             for reply in replies:
                 if answered := waiting.pop(reply.metadata.reply_to_message_id, None):
-                    yield answered, self._check(answered, reply)
+                    yield answered[0], self._check(answered[1], reply)
             if not replies:
+                on_wait(node for node, _ in waiting.values())
                 time.sleep(max(0.0, started + _POLL_SECONDS - time.monotonic()))
-        for request in waiting.values():
-            yield request, f"it did not reply within {timeout:g} s"
+        for node, _ in waiting.values():
+            yield node, f"it did not reply within {timeout:g} s"
 
     def _check(self, request: Message, reply: Message) -> Message | str:
         if reply.has_error():

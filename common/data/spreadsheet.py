@@ -18,7 +18,7 @@ EXCLUDE = "(exclude)"
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e[+-]\d+)?")
 
 
 def find_separator(text: str) -> str:

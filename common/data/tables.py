@@ -79,6 +79,16 @@ def encode_table(finder: ColumnFinder, columns: Sequence[Column], decimal: str, 
     return rows
 
 
+def describe_row(row: np.ndarray, columns: Sequence[Column]) -> list[str]:
+    """Turn a stored row back into text. An unlisted category is lost, and shows as "(other)"."""
+    return [
+        ("" if np.isnan(value) else str(value))
+        if column.categories is None
+        else (*column.categories, "(other)", "")[int(value)]
+        for column, value in zip(columns, row, strict=False)
+    ]
+
+
 def _encode_numbers(finder: ColumnFinder, name: str, cells: pd.Series, style: str | None) -> np.ndarray:
     table = finder.table
     if style is None and (row := numbers.first_ambiguous(cells, table.separator)) is not None:

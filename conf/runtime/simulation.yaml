@@ -1,2 +1,4 @@
 name: simulation
 workers: auto
+address: null
+gpus_per_site: auto

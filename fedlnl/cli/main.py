@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import fedlnl
-from fedlnl.cli import onboarding, results
+from fedlnl.cli import deploy, onboarding, results
 from fedlnl.cli.train import train
 from fedlnl.shadowing import check_packages
 
@@ -26,6 +26,10 @@ app.command(short_help="List every problem in a site's data, with its fix.")(onb
 app.command(short_help="Predict with a trained model.")(results.predict)
 app.command(short_help="Export a trained model as ONNX.")(results.export)
 app.command(short_help="Write a run's report.html again.")(results.report)
+app.command(short_help="Write a scenario as each site's own files, with a config.")(deploy.split)
+app.command(short_help="Write the bundles of a real federation, or add or revoke a site.")(deploy.provision)
+app.command(short_help="Run a job with the sites that dial in.")(deploy.server)
+app.command(short_help="Take part in a federation with this site's data.")(deploy.site)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,11 +1,12 @@
 """`fedlnl train`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from fedlnl.cli.interruption import resumable
 
 
 def train(
@@ -33,12 +34,9 @@ def train(
       runtime     local, simulation, processes
       federation.rounds, train.lr, seed, device
     """
-    try:
+    with resumable():
         import fedlnl
         from fedlnl.reports.closing import closing_summary
 
         run = fedlnl.train(*overrides or [], config=config, out=out)
-    except KeyboardInterrupt:
-        print("Interrupted. The same command resumes from the last finished round.", file=sys.stderr)
-        raise typer.Exit(130) from None
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))

@@ -58,14 +58,16 @@ def draft_training(sites: Sequence[Profile]) -> dict[str, Any]:
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    schedule = {"federation": {"rounds": rounds}, "train": {"epochs": epochs, "schedule": "cosine"}}
+    train = {"epochs": epochs, "schedule": "cosine"}
     if sites[0].kind == "images":
-        return {"model": {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}, **schedule}
+        model = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
+        # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
+        return {"model": model, "federation": {"rounds": rounds}, "train": train | {"lr": 0.001, "weight_decay": 0.03}}
     # A table's classes usually overlap, and a belief that is left to settle takes the overlap for label noise.
     # So it moves at a pace at which the run ends after two of its time constants.
     pace = float(f"{min(0.002, 2 / (rounds * epochs * steps_in_an_epoch)):.2g}")
     method = {"name": "fedlnl", "decay": round(1 - pace, 12), "count_weight": pace}
-    return {"model": {"name": "mlp"}, "method": method, **schedule}
+    return {"model": {"name": "mlp"}, "method": method, "federation": {"rounds": rounds}, "train": train}
 
 
 def complete_settings(settings: Settings) -> Settings:
@@ -73,7 +75,7 @@ def complete_settings(settings: Settings) -> Settings:
     data = settings.data
     if data.name not in ("images", "table"):
         return settings
-    if not (data.path or data.sites):
+    if not (data.path or data.sites or data.classes):
         raise InputError(f"data={data.name} needs data.path or data.sites.NAME. `fedlnl init` drafts a config for it.")
     needed = ("classes", "image_size") if data.name == "images" else ("classes", "label", "columns")
     if not all(getattr(data, key) for key in needed):

@@ -19,7 +19,7 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
         lines += _pairs(details["model_confusions"], "predicted_as", "predicted as")
     flagged = {name: site["flagged"] for name, site in details["sites"].items()}
     if unfinished := [name for name, number in flagged.items() if number is None]:
-        lines += ["", f"No label list came from {listing(unfinished)}. Run the same command again to ask once more."]
+        lines += ["", f"{listing(unfinished)} did not get the final model. Run the same command again to serve it."]
     files = {
         "report.html": "charts and tables, for a browser",
         "model/": "the weights, classes and preprocessing",

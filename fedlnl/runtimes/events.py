@@ -22,7 +22,7 @@ class _Forwarder(logging.Handler):
             file.write(json.dumps(event) + "\n")
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.send(kind="log", level=record.levelno, text=self.format(record))
+        self.send(kind="log", logger=record.name, level=record.levelno, text=self.format(record))
 
 
 @contextmanager
@@ -63,7 +63,7 @@ class Follower:
                 case "started":
                     self.server_pid = event["pid"]
                 case "log":
-                    logging.getLogger("fedlnl.server").log(event["level"], "%s", event["text"])
+                    logging.getLogger(event["logger"]).log(event["level"], "%s", event["text"])
                 case "round":
                     self._on_round(event["metrics"])
                 case "failed":

@@ -27,4 +27,6 @@ def plan_resources(settings: Settings, sites: int) -> Resources:
         side_by_side = max(1, cores // (1 if settings.threads == "auto" else settings.threads))
         workers = min(busy, side_by_side, 2 * gpus or side_by_side)
     threads = max(1, cores // max(1, min(workers, busy))) if settings.threads == "auto" else settings.threads
+    if settings.runtime.address and settings.threads == "auto":
+        threads = 1  # this machine's cores say nothing about the cluster's
     return Resources(min(workers, sites), threads, gpus)

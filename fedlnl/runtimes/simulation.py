@@ -1,10 +1,14 @@
 """`runtime=simulation`: Flower's simulation engine, on Ray."""
 
+import math
 import site
+import socket
 import tempfile
 from pathlib import Path
 
+from common.errors import FedLNLError
 from common.files import write_text
+from fedlnl.deploy.address import Address
 from fedlnl.runtimes.children import child_environment
 from fedlnl.runtimes.stage import Stage
 from fedlnl.runtimes.superlink import superlink
@@ -12,21 +16,47 @@ from server.loop import OnRound
 
 
 def run_simulation(stage: Stage, on_round: OnRound) -> None:
-    workers, gpus = max(1, stage.resources.workers), stage.resources.gpus
-    # Ray's "CPUs" are only slots: one for each worker, which then sets its own number of threads.
-    federation = {
-        "num-supernodes": len(stage.site_names),
-        "init-args-num-cpus": workers,
-        "init-args-num-gpus": gpus,
-        "client-resources-num-cpus": 1,
-        "client-resources-num-gpus": 1 / -(-workers // gpus) if gpus else 0.0,
-    }
+    address = stage.settings.runtime.address
     # Ray's sockets need a short path, which the run folder may not have.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as scratch:
-        environment = ray_environment(child_environment(stage.folder), stage.folder / "home") | {"RAY_TMPDIR": scratch}
+        environment = ray_environment(child_environment(stage.folder), stage.folder / "home")
+        if address:
+            _check_cluster(address)
+            del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # the cluster must reach this machine
+        environment |= {"RAY_ADDRESS": address} if address else {"RAY_TMPDIR": scratch}
         with superlink(stage, environment, "--simulation") as link:
-            settings = " ".join(f"{key}={value}" for key, value in federation.items())
-            link.train(on_round, options=["--federation-config", settings])
+            words = " ".join(f"{key}={value}" for key, value in federation_config(stage).items())
+            link.train(on_round, options=["--federation-config", words])
+
+
+def federation_config(stage: Stage) -> dict[str, float]:
+    """Say what each site takes. On a cluster, Flower starts as many sites side by side as then fit."""
+    runtime, resources, workers = stage.settings.runtime, stage.resources, max(1, stage.resources.workers)
+    share = runtime.gpus_per_site
+    if share == "auto":
+        share = 1 / math.ceil(workers / resources.gpus) if resources.gpus else 0.0
+    config = {"num-supernodes": len(stage.site_names), "client-resources-num-gpus": float(share)}
+    if runtime.address:
+        return config | {"client-resources-num-cpus": resources.threads}
+    # Here Ray's "CPUs" are only slots: one for each worker, which then sets its own number of threads.
+    return config | {
+        "client-resources-num-cpus": 1,
+        "init-args-num-cpus": workers,
+        "init-args-num-gpus": resources.gpus,
+    }
+
+
+def _check_cluster(text: str) -> None:
+    """Ray itself would retry for many minutes."""
+    if text == "auto":
+        return
+    address = Address.parse(text)
+    try:
+        socket.create_connection((address.host, address.port), timeout=10).close()
+    except OSError as error:
+        raise FedLNLError(
+            f"No Ray cluster answers at {text}: {error}. Give the address that `ray start --head` printed."
+        ) from None
 
 
 def ray_environment(environment: dict[str, str], home: Path) -> dict[str, str]:

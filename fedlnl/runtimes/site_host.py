@@ -9,10 +9,12 @@ from multiprocessing.connection import Client
 from pathlib import Path
 
 import torch
+from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 
 from client.app import build_client_app
-from fedlnl.runtimes.flower_internals import new_context, run_node
+from fedlnl.runtimes.flower_internals import FleetSession, new_context
+from fedlnl.runtimes.node import answer, deliver, requests_from
 from fedlnl.runtimes.stage import Stage
 
 KEY_VARIABLE = "FEDLNL_WORKER_KEY"
@@ -26,18 +28,23 @@ def local_sites(stage: Stage, worker: int) -> Callable[[Message], Message]:
 
 
 def serve_as_worker(folder: Path, address: str, worker: int) -> None:
-    answer = local_sites(Stage(folder), worker)
+    reply_to = local_sites(Stage(folder), worker)
     with Client(address, authkey=bytes.fromhex(os.environ[KEY_VARIABLE])) as connection:
         while True:
             try:
-                connection.send(answer(connection.recv()))
+                connection.send(reply_to(connection.recv()))
             except (EOFError, ConnectionError):
                 return
 
 
 def serve_as_node(folder: Path, address: str, number: int) -> None:
     site = Stage(folder).site(number, worker=number)
-    run_node(address, build_client_app(lambda _: site))
+    app = build_client_app(lambda _: site)
+    with FleetSession(f"http://{address}", ec.generate_private_key(ec.SECP256R1())) as session:
+        session.register()
+        session.activate(heartbeat_seconds=30)
+        for request in requests_from(session):
+            deliver(session, answer(app, request))
 
 
 def main(role: str, folder: str, address: str, count: str) -> None:

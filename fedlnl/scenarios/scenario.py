@@ -72,7 +72,8 @@ def build_scenario(settings: Settings) -> Scenario:
 
 def _read_files(data: DataSettings) -> Dataset:
     """Read `data=images` or `data=table`. Without a test set, a share of the rows becomes one."""
-    assert data.path
+    if not data.path:
+        raise InputError(f"data={data.name} needs data.path, or data.sites.NAME for each site.")
     whole = read_checked(data.path, data, "path")
     held = hold_out(whole.groups or whole.ids, 0 if data.test else data.holdout)
     test = read_checked(data.test, data, "test").rows if data.test else whole.rows[held]

@@ -1,0 +1,79 @@
+"""What the benchmarks share: running a command while watching its time, its memory and its rounds. Linux only."""
+
+import subprocess
+import sysconfig
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
+
+
+@dataclass(frozen=True)
+class Watched:
+    seconds: float
+    peaks: dict[int, int]
+    """The most bytes in use while so many rounds were finished."""
+
+    @property
+    def peak(self) -> int:
+        return max(self.peaks.values())
+
+
+def memory_of_tree(root: psutil.Process) -> int:
+    """Add up proportional set sizes, so that a page which processes share counts once. Mapped files count too."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+    return total
+
+
+def finished_rounds(run: Path) -> int:
+    path = run / "metrics.jsonl"
+    return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def watch_training(words: Sequence[object], run: Path, environment: Mapping[str, str] | None = None) -> Watched:
+    arguments, log = [FEDLNL, "train", *map(str, words), "--out", str(run)], run.with_suffix(".log")
+    started, peaks = time.perf_counter(), dict[int, int]()
+    with log.open("wb") as output, psutil.Popen(arguments, stdout=output, stderr=output, env=environment) as process:
+        while process.poll() is None:
+            rounds = finished_rounds(run)
+            peaks[rounds] = max(peaks.get(rounds, 0), memory_of_tree(process))
+            time.sleep(0.2)
+    if process.returncode:
+        raise SystemExit(log.read_text())
+    return Watched(time.perf_counter() - started, peaks)
+
+
+def fedlnl(*words: object, environment: Mapping[str, str] | None = None) -> str:
+    done = subprocess.run([FEDLNL, *map(str, words)], capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.2f} GB"
+
+
+def spread(values: Iterable[float], digits: int = 2) -> str:
+    """Return the median, and the range in brackets."""
+    ordered = sorted(values)
+    median = (ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
+    return f"{median:.{digits}f} ({ordered[0]:.{digits}f} to {ordered[-1]:.{digits}f})"

@@ -1,0 +1,1 @@
+"""Real deployments: bundles, the server with its public port, and a site that dials out."""

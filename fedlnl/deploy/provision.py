@@ -1,0 +1,231 @@
+"""`provision`: write the bundles, and later add or revoke a site, or renew the certificate."""
+
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import yaml
+from cryptography.hazmat.primitives.asymmetric import ec
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from common.data.labelled import encoding_of
+from common.errors import InputError, listing, suggest
+from common.files import FORMAT_VERSION, write_bytes, write_json, write_text
+from common.messages import PACKAGE_VERSION
+from common.settings import OTHER_DATA, Settings, check_site_name
+from fedlnl.config.resolve import check_settings, resolve_settings
+from fedlnl.deploy import credentials
+from fedlnl.deploy.address import Address
+from fedlnl.deploy.bundle import BACKBONE, CONFIG, FACTS, SERVER, Bundle, Registry
+from fedlnl.onboarding.draft import complete_settings
+from fedlnl.preparation import check_fit, check_no_rehearsal, with_model
+from fedlnl.run_folder import write_config
+from fedlnl.runtimes.flower_internals import key_bytes
+from server.task import Task
+
+AUTHORITY = "authority"
+_SHARED_DATA_KEYS = ("name", "classes", "label", "id", "group", "columns", "decimal", "image_size", "holdout")
+_OWN_NAME_KEYS = ("label_names", "column_names")
+# A real site can hang while its connection lives, so a deployment always has deadlines.
+_ROUND_TIMEOUT, _FINISH_TIMEOUT = 3600.0, 600.0
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class OwnCertificate:
+    certificate: Path
+    key: Path
+    authority: Path | None
+    """None if the sites' systems trust it already."""
+
+
+def provision(config: Path, address: Address, sites: Sequence[str], out: Path, own: OwnCertificate | None) -> str:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(
+            f"{out} is not empty, and new keys would lock out the sites that have the old. Use --add, or another --out."
+        )
+    settings = complete_settings(resolve_settings({}, config))
+    if settings.data.name not in ("images", "table") or settings.data.path:
+        raise InputError(
+            f"{config} describes one data set to split. Real sites need a config from `fedlnl init` or `fedlnl split`."
+        )
+    check_no_rehearsal(settings)
+    names = list(sites or settings.data.sites)
+    _check_new_names(names, [])
+    if not names:
+        raise InputError("There is no site to provision. Name them with --sites A,B.")
+    if own:
+        _check_own(own, address)
+    task = with_model(settings, Task(settings.data.classes or [], encoding_of(settings.data), names, None))
+    check_fit(settings, task)
+    with _appearing(out) as folder:
+        _write_server(folder, settings, task, address, own)
+        for name in names:
+            _add(folder, name, None)
+    lines = [f"Wrote {out / SERVER}, and a bundle for each of {listing(names, 12)}."]
+    lines += ["Send each site its own folder by a safe route: it holds that site's key. Each has a README.md."]
+    lines += [] if own else [f"Keep {out / AUTHORITY} to yourself; only --renew needs it."]
+    return "\n".join([*lines, f"Next: fedlnl server {out / SERVER}"])
+
+
+def add_site(out: Path, name: str, public_key: Path | None) -> str:
+    registry = _registry(out)
+    _check_new_names([name], registry.names())
+    key = credentials.load_public_key(public_key) if public_key else None
+    if key and (holder := (registry.admitted() | registry.revoked()).get(key_bytes(key))):
+        raise InputError(f"{public_key} is or was the key of {holder}. Each site needs a fresh key of its own.")
+    if (out / name).exists():
+        raise InputError(f"{out / name} exists already. If it is a revoked site's bundle, delete it first.")
+    _add(out, name, key)
+    return f"Wrote {out / name}. {_takes_effect(registry)}"
+
+
+def revoke_site(out: Path, name: str) -> str:
+    registry = _registry(out)
+    if name not in registry.names():
+        raise InputError(f'No site "{name}" is admitted. {suggest(name, registry.names())}')
+    (registry.folder / f"{name}.pub").replace(registry.folder / f"{name}.revoked")
+    return f"Revoked {name}. {_takes_effect(registry)}"
+
+
+def renew_certificate(out: Path, own: OwnCertificate | None) -> str:
+    """Sites trust the authority, so their bundles stay as they are."""
+    address = Bundle.open(out / SERVER, "server").address
+    if own:
+        _check_own(own, address)
+    elif not (out / AUTHORITY).is_dir():
+        raise InputError(f"{out / AUTHORITY} is missing. For a certificate of your own, give --certificate and --key.")
+    _write_certificate(out, address, own)
+    return f"Renewed {out / SERVER / 'server.crt'}. Start the server again to use it."
+
+
+def _takes_effect(registry: Registry) -> str:
+    return (
+        f"A server that runs from this folder sees the change at once; for one elsewhere, copy {registry.folder} over."
+    )
+
+
+def _registry(out: Path) -> Registry:
+    return Registry(Bundle.open(out / SERVER, "server").folder)
+
+
+def _check_new_names(names: Sequence[str], admitted: Sequence[str]) -> None:
+    taken = {name.casefold() for name in (*admitted, SERVER, AUTHORITY)}
+    for name in names:
+        try:
+            check_site_name(name)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        if name.casefold() in taken:
+            raise InputError(
+                f'The name "{name}" is taken. Choose another; to replace a site\'s key, --revoke it first.'
+            )
+        taken.add(name.casefold())
+
+
+def _check_own(own: OwnCertificate, address: Address) -> None:
+    credentials.check_server_certificate(own.certificate, own.key, address)
+    if own.authority:
+        credentials.load_certificates(own.authority)
+
+
+@contextmanager
+def _appearing(folder: Path) -> Iterator[Path]:
+    """Yield a private scratch folder, which takes the place of `folder` only once it is complete."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder if folder.is_dir() else folder.parent) as scratch:
+        yield Path(scratch)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for child in Path(scratch).iterdir():
+            child.rename(folder / child.name)
+
+
+def _write_certificate(out: Path, address: Address, own: OwnCertificate | None) -> None:
+    key = credentials.new_key()
+    secret = credentials.read_bytes(own.key) if own else credentials.private_pem(key)
+    public = (
+        credentials.read_bytes(own.certificate)
+        if own
+        else credentials.server_certificate(address, key, out / AUTHORITY)
+    )
+    credentials.write_secret(out / SERVER / "server.key", secret + b"\n")
+    write_bytes(out / SERVER / "server.crt", public + b"\n")
+
+
+def _write_server(out: Path, settings: Settings, task: Task, address: Address, own: OwnCertificate | None) -> None:
+    folder = out / SERVER
+    folder.mkdir(mode=0o700)
+    if not own:
+        authority_key = credentials.new_key()
+        credentials.write_secret(out / AUTHORITY / "ca.key", credentials.private_pem(authority_key))
+        write_bytes(out / AUTHORITY / "ca.crt", credentials.authority_certificate(authority_key))
+    if authority := own.authority if own else out / AUTHORITY / "ca.crt":
+        shutil.copyfile(authority, folder / "ca.crt")
+    _write_certificate(out, address, own)
+    if task.encoding.backbone:
+        write_bytes(folder / BACKBONE, safetensors.torch.save(task.frozen_weights or task.first_weights))
+    values = settings.as_dict()
+    own_names = {key: values["data"][key] for key in _OWN_NAME_KEYS}
+    servers_names = {key: {n: maps[n] for n in OTHER_DATA if n in maps} for key, maps in own_names.items()}
+    values["data"] |= {"sites": {}, "corrections": {}, **servers_names}
+    values["federation"]["round_timeout"] = settings.federation.round_timeout or _ROUND_TIMEOUT
+    values["federation"]["finish_timeout"] = settings.federation.finish_timeout or _FINISH_TIMEOUT
+    if "path" in values["model"]:
+        values["model"]["path"] = None
+    write_config(folder / CONFIG, check_settings(values))
+    facts = {"address": str(address), "encoding": task.encoding.model_dump(mode="json"), "model": values["model"]}
+    write_json(
+        folder / FACTS,
+        {
+            "role": "server",
+            "id": uuid.uuid4().hex,
+            **facts,
+            "holds_out": not settings.data.test,
+            "sites_names": own_names,
+        },
+    )
+    inputs = settings.data.test, settings.data.validation, settings.train.init_from, settings.method.options.get("path")
+    _render(folder, "server", address=address, inputs=[str(path) for path in inputs if path])
+
+
+def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> None:
+    server = Bundle.open(out / SERVER, "server")
+    shared = resolve_settings({}, server.folder / CONFIG).as_dict()["data"]
+    data = {key: shared[key] for key in _SHARED_DATA_KEYS if key in shared} | {"sites": {name: None}}
+    data |= {key: {name: maps[name]} for key, maps in server.facts["sites_names"].items() if name in maps}
+    with _appearing(out / name) as folder:
+        write_text(
+            folder / CONFIG,
+            yaml.safe_dump({"format_version": FORMAT_VERSION, "data": data}, sort_keys=False, allow_unicode=True),
+        )
+        facts = {key: server.facts[key] for key in ("address", "encoding", "holds_out")}
+        write_json(folder / FACTS, {"role": "site", "name": name, **facts})
+        for file in ("ca.crt", BACKBONE) if server.encoding.frozen else ("ca.crt",):
+            if (server.folder / file).exists():
+                shutil.copyfile(server.folder / file, folder / file)
+        own_key = public_key is not None
+        if public_key is None:
+            key = credentials.new_key()
+            credentials.write_secret(folder / "site.key", credentials.private_pem(key))
+            public_key = key.public_key()
+        _render(folder, "site", name=name, address=server.address, kind=data["name"], own_key=own_key)
+    write_bytes(Registry(server.folder).folder / f"{name}.pub", credentials.public_line(public_key))
+
+
+def _render(folder: Path, role: str, **values: Any) -> None:
+    for file in ("README.md", "compose.yaml"):
+        write_text(
+            folder / file, _templates.get_template(f"{role}-{file}.jinja").render(version=PACKAGE_VERSION, **values)
+        )

@@ -1,0 +1,73 @@
+"""`server`: host the SuperLink, and run one job with whichever admitted sites are there."""
+
+import logging
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from common.backbones import wants_backbone
+from common.errors import InputError
+from common.settings import Settings
+from common.work import progress_logger
+from fedlnl import run_folder
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import Flat
+from fedlnl.deploy.address import Address
+from fedlnl.deploy.bundle import CONFIG, Bundle, Registry
+from fedlnl.deploy.credentials import check_server_certificate
+from fedlnl.deploy.gate import Gate, open_port, serving
+from fedlnl.preparation import check_fit, feature_extractor, server_task, with_model, with_server_features
+from fedlnl.reports.progress import showing_notices, showing_progress
+from fedlnl.runtimes.flower_internals import HostedSuperLink, new_context
+from fedlnl.runtimes.packing import PackedGrid
+from fedlnl.training import Run, conclude
+from server.app import build_server_app
+from server.task import Task
+
+logger = logging.getLogger("fedlnl.server")
+
+_EXPIRY_WARNING = timedelta(days=30)
+
+
+def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address | None) -> Run:
+    bundle, registry = Bundle.open(folder, "server"), Registry(folder)
+    settings = resolve_settings(overrides, folder / CONFIG)
+    out = out or run_folder.default_folder(settings, identity=bundle.facts["id"])
+    run_folder.check_usable(out, settings)
+    left = check_server_certificate(folder / "server.crt", folder / "server.key", bundle.address)
+    with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
+        if left < _EXPIRY_WARNING:
+            logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)
+        link = HostedSuperLink(registry.admitted)
+        with serving(Gate(link, registry), port, folder):
+            progress_logger.info("Listening for the sites at %s", bundle.address)
+            task = _task(bundle, settings, registry.names())
+            with run_folder.claim(out, settings):
+                with showing_progress(console, settings, out, len(task.sites), enabled=True) as on_round:
+                    build_server_app(settings, task, out, on_round, registry.names)(PackedGrid(link), new_context())
+                return conclude(out, task.classes, None)
+
+
+def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
+    """The sites have the bundle's classes, columns and backbone, so those cannot be overridden."""
+    if not sites:
+        raise InputError(f"{bundle.folder} admits no site. Add one with `fedlnl provision --add`.")
+    if settings.data.name not in ("images", "table") or settings.data.sites or settings.data.path:
+        raise InputError("A server reads no site's data. Of the `data` keys, set only data.test and data.validation.")
+    task, encoding = replace(server_task(settings), sites=sites), bundle.encoding
+    same_backbone = all(
+        getattr(settings.model, key) == value for key, value in bundle.facts["model"].items() if key != "head"
+    )
+    if task.encoding != encoding.model_copy(update={"backbone": None}) or (
+        not same_backbone if encoding.backbone else wants_backbone(settings.model)
+    ):
+        raise InputError(
+            "The sites' bundles have other columns, another image size or another backbone. Provision again."
+        )
+    if settings.train.init_from:
+        task = with_model(settings, task)
+    elif encoding.backbone:
+        weights = bundle.backbone_weights()
+        task = replace(task, encoding=encoding, **{"frozen_weights" if encoding.frozen else "first_weights": weights})  # type: ignore[arg-type]
+    check_fit(settings, task)
+    return with_server_features(task, feature_extractor(task.encoding, task.frozen_weights, settings.device))

@@ -1,0 +1,196 @@
+"""`site`: read the site's own data, dial the server, and serve its job with the code that is installed here."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from flwr.app import ArrayRecord, Message
+from joblib import cpu_count
+
+from client.app import build_client_app
+from client.site import Site
+from common import messages
+from common.data.labelled import encoding_of
+from common.devices import choose_device
+from common.errors import FedLNLError, InputError, count
+from common.files import read_json, write_json
+from common.settings import Settings
+from common.work import progress_logger
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import Flat, from_values
+from fedlnl.deploy.bundle import CONFIG, Bundle
+from fedlnl.deploy.dialling import Dialler
+from fedlnl.preparation import feature_extractor, read_site, with_features
+from fedlnl.reports.progress import showing_notices
+from fedlnl.run_folder import logging_to
+from fedlnl.runtimes.flower_internals import FleetSession
+from fedlnl.runtimes.node import App, answer, deliver, requests_from
+from server.transport import Reminder, printable
+
+logger = logging.getLogger("fedlnl.site")
+
+_RESULTS = ("model", "label_issues.csv", "review.html", "skipped.csv")
+_RETRY_SECONDS = 2
+
+
+class _Refused(FedLNLError):
+    """The server does not take this site into its present job."""
+
+
+def run_site(
+    folder: Path, data: Path, corrections: Sequence[Path], overrides: Flat, out: Path | None, stay: bool
+) -> Path:
+    """Return the folder with the results. With `stay`, never return."""
+    bundle = Bundle.open(folder, "site")
+    name, dialler = bundle.facts["name"], Dialler(bundle)
+    if others := overrides.keys() - {"device", "threads"}:
+        raise InputError(f"A site sets only device and threads. {min(others)} is for the coordinator to set.")
+    own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": list(corrections) or None})
+    settings, out = resolve_settings(overrides | own, folder / CONFIG), out or Path("runs") / name
+    with showing_notices(progress=True):
+        app = _load_app(bundle, settings, out)
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(out / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another site is using {out}. Stop it, or choose another --out.") from None
+        with lock, logging_to(out / "site.log"):
+            _serve(dialler, lambda: app, out, stay)
+            while stay:
+                # The data and the corrections are read again once the next job's server answers.
+                _serve(dialler, cache(lambda: _load_app(bundle, settings, out)), out, stay)
+    return out
+
+
+def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
+    """Check and read the data now. A backbone's features wait for the first message, so the server sees the site."""
+    ((name, path),) = settings.data.sites.items()
+    assert path
+    data, device = read_site(path, settings.data, name, not bundle.facts["holds_out"]), choose_device(settings.device)
+    encoding = encoding_of(settings.data).model_copy(update={"backbone": bundle.encoding.backbone})
+    frozen = bundle.backbone_weights() if encoding.frozen else {}
+    progress_logger.info("%s has %s", name, count(len(data.ids), "usable row"))
+
+    @cache
+    def site() -> Site:
+        return Site(
+            name=name,
+            classes=settings.data.classes or [],
+            encoding=encoding,
+            data=with_features(data, feature_extractor(encoding, frozen, settings.device), name),
+            data_settings=settings.data,
+            out=out,
+            state_folder=out / "state",
+            device=device,
+            threads=cpu_count() if settings.threads == "auto" else settings.threads,
+            frozen_weights=frozen,
+            keeps_model=True,
+        )
+
+    return build_client_app(lambda _: site())
+
+
+def _serve(dialler: Dialler, app: Callable[[], App], out: Path, stay: bool) -> None:
+    """Serve until one job is over, through any number of lost connections."""
+    reminder, over = Reminder(at_once=True), False
+    while not over:
+        try:
+            with dialler.session() as session, _Pulse(out / ".connected"):
+                progress_logger.info("Connected to %s", dialler.address)
+                try:
+                    _serve_job(session, app(), out)
+                except _Refused as refusal:
+                    if not stay:
+                        raise
+                    logger.warning("%s", refusal)
+                over = True
+                if stay:
+                    # Dialling again at once would only bring the same job's end again.
+                    progress_logger.info("Staying for the next job")
+                    next(requests_from(session))
+        except FedLNLError:
+            raise
+        except Exception as error:  # the network, and whatever the server's bytes make of Flower's parsers
+            reminder.say(f"Waiting for the server at {dialler.address}: {dialler.explain(error)}")
+            time.sleep(_RETRY_SECONDS)
+
+
+def _serve_job(session: FleetSession, app: App, out: Path) -> None:
+    for request in requests_from(session):
+        kind, envelope = request.metadata.message_type, messages.values_in(request.content, messages.ENVELOPE)
+        if kind == messages.REFUSED:
+            reason = printable(messages.values_in(request.content).get("reason"))
+            raise _Refused(f"The server refuses this site: {reason}. Put that right, or ask the coordinator.")
+        if kind == messages.FINISH:
+            _set_earlier_results_aside(out, [envelope.get("job"), envelope.get("round")])
+        reply = answer(app, request)
+        _record(out, reply)
+        wanted = deliver(session, reply)
+        if kind == messages.FINISH and reply.has_error():
+            raise FedLNLError(
+                f"The results could not be written. See {out / 'site.log'}, then run the same command again."
+            )
+        if kind == messages.FINISH:
+            return
+        if kind == messages.TRAIN:
+            outcome = "failed" if reply.has_error() else "sent" if wanted else "too late for the server"
+            progress_logger.info("Round %s: %s", printable(envelope.get("round")), outcome)
+
+
+def _set_earlier_results_aside(out: Path, job: list[object]) -> None:
+    marker = out / "job.json"
+    if marker.exists() and read_json(marker)["job"] != job:
+        earlier = out / "earlier" / f"{datetime.fromtimestamp(marker.stat().st_mtime, UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
+        earlier.mkdir(parents=True, exist_ok=True)
+        for path in filter(Path.exists, (out / name for name in _RESULTS)):
+            path.replace(earlier / path.name)
+    write_json(marker, {"job": job})
+
+
+def _record(out: Path, reply: Message) -> None:
+    """Log a reply before it is sent: its single values in full, and its arrays by size."""
+    entry: dict[str, object] = {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", "type": reply.metadata.message_type}
+    if reply.has_error():
+        entry["error"] = reply.error.reason
+    else:
+        entry["round"] = messages.values_in(reply.content, messages.ENVELOPE).get("round")
+        entry["values"] = messages.values_in(reply.content)
+        for group, record in reply.content.items():
+            if isinstance(record, ArrayRecord):
+                shapes = (
+                    len(record) if group == messages.WEIGHTS else {name: each.shape for name, each in record.items()}
+                )
+                entry[group] = {"arrays": shapes, "bytes": record.count_bytes()}
+    try:
+        with (out / "sent.jsonl").open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")
+    except OSError as error:
+        raise FedLNLError(
+            f"Cannot write to {out}: {error.strerror}. Free some space, and run the same command again."
+        ) from None
+
+
+class _Pulse:
+    """Touches a file while the site is connected, for a container's health check."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._ended = path, threading.Event()
+
+    def __enter__(self) -> None:
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+
+    def _beat(self) -> None:
+        while not self._ended.is_set():
+            with suppress(OSError):
+                self._path.touch()
+            self._ended.wait(10)

@@ -1,0 +1,69 @@
+"""What is fixed before round 1, and the check that a resumed run still has the same data."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from common.classifier import Tensors
+from common.errors import InputError, listing
+from common.files import read_json, write_json
+from common.messages import hash_classes
+from server.roster import Member
+from server.task import Task
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: Path
+    job_id: str
+    fingerprints: dict[str, str]
+    """Of each part of the data, by a name that a message can use."""
+    scaling: Tensors
+
+    @classmethod
+    def create(cls, path: Path, task: Task, members: Mapping[str, Member], scaling: Tensors) -> Self:
+        origin = cls(path, uuid.uuid4().hex, _fingerprints(task, members), scaling)
+        origin._save()
+        return origin
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        stored = read_json(path)
+        scaling = {name: torch.tensor(values) for name, values in stored["scaling"].items()}
+        return cls(path, stored["job_id"], stored["fingerprints"], scaling)
+
+    def check(self, task: Task, members: Mapping[str, Member]) -> None:
+        if changed := [
+            name for name, now in _fingerprints(task, members).items() if self.fingerprints.get(name) != now
+        ]:
+            raise InputError(
+                f"{self.path.parent.parent} was trained on other data. Changed since: {listing(changed)}. "
+                "Restore the data, or choose another --out."
+            )
+
+    def admit(self, member: Member) -> str | None:
+        """Remember a site that joins for the first time, and refuse one that returns with other data."""
+        key = f"the data of {member.name}"
+        if key not in self.fingerprints:
+            self.fingerprints[key] = member.fingerprint
+            self._save()
+        if self.fingerprints[key] != member.fingerprint:
+            return "its data or corrections have changed since this run began; changes belong in a new run"
+        return None
+
+    def _save(self) -> None:
+        scaling = {name: values.tolist() for name, values in self.scaling.items()}
+        write_json(self.path, {"job_id": self.job_id, "fingerprints": self.fingerprints, "scaling": scaling})
+
+
+def _fingerprints(task: Task, members: Mapping[str, Member]) -> dict[str, str]:
+    shared = {
+        "the class list": hash_classes(task.classes),
+        "the columns, image size or backbone": task.encoding.digest(),
+    }
+    sites = {f"the data of {name}": member.fingerprint for name, member in sorted(members.items())}
+    return shared | task.fingerprints | sites
