@@ -17,7 +17,9 @@ def main(data: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         first = None
         for sites in (100, 1000):
-            run = watch_training([*(data or ["data=fashion_mnist"]), *JOB, f"partition.sites={sites}"], Path(scratch) / str(sites))
+            run = watch_training(
+                [*(data or ["data=fashion_mnist"]), *JOB, f"partition.sites={sites}"], Path(scratch) / str(sites)
+            )
             first = first or run
             early, late = (max(run.peaks.get(n, 0) for n in rounds) for rounds in (range(1, 20), range(20, 39)))
             print_row(f"{sites:,}", gigabytes(run.peak), f"{run.peak / first.peak:.2f}", f"{late / early:.2f}")

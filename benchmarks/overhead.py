@@ -32,7 +32,15 @@ def split(folder: Path, sites: int) -> Path:
     np.savez(folder / "data.npz", x_train=images, y_train=labels, x_test=images[:2], y_test=labels[:2])
     data = "data=arrays", f"data.path={folder / 'data.npz'}", "data.validation_rows=0", f"partition.sites={sites}"
     fedlnl("split", *data, *JOB, "--out", folder / "data")
-    fedlnl("provision", "--config", folder / "data/config.yaml", "--address", f"127.0.0.1:{free_port()}", "--out", folder / "bundles")
+    fedlnl(
+        "provision",
+        "--config",
+        folder / "data/config.yaml",
+        "--address",
+        f"127.0.0.1:{free_port()}",
+        "--out",
+        folder / "bundles",
+    )
     return folder
 
 
@@ -55,7 +63,16 @@ def deployed(folder: Path, model: str) -> tuple[list[float], int]:
     sites = [path.stem for path in (folder / "bundles/server/sites").iterdir()]
     with ExitStack() as stack:
         for name in sites:
-            site = [FEDLNL, "site", f"bundles/{name}", "--data", f"data/{name}", "--out", f"{model}-{name}", "threads=1"]
+            site = [
+                FEDLNL,
+                "site",
+                f"bundles/{name}",
+                "--data",
+                f"data/{name}",
+                "--out",
+                f"{model}-{name}",
+                "threads=1",
+            ]
             stack.enter_context(running(name, site, child_environment(folder), folder, folder / "sites.log"))
         words = "server", folder / "bundles/server", f"model={model}", f"federation.min_replies={len(sites)}"
         return follow(list(words), folder / model)

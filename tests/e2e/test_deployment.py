@@ -95,7 +95,10 @@ def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
     """
     with Deployment(tmp_path) as federation:
         sites = federation.site("north"), federation.site("south", patch=failing_once)
-        assert "south is left out: it failed with KeyError" in federation.server("federation.rounds=3", patch=overhearing).exits()
+        assert (
+            "south is left out: it failed with KeyError"
+            in federation.server("federation.rounds=3", patch=overhearing).exits()
+        )
         for site in sites:
             site.exits()
     overheard = (tmp_path / "overheard").read_bytes()
@@ -198,7 +201,9 @@ def test_sites_that_do_not_fit_are_refused_by_name_and_the_rest_go_on(tmp_path):
         config = federation.bundles / "south/config.yaml"
         config.write_text(config.read_text().replace("- well\n", "- well\n  - worse\n"))
         north, south, west = federation.site("north"), federation.site("south"), federation.site("west", patch=newer)
-        said = federation.server("federation.rounds=2", "federation.min_replies=1", "federation.finish_timeout=5").exits()
+        said = federation.server(
+            "federation.rounds=2", "federation.min_replies=1", "federation.finish_timeout=5"
+        ).exits()
         assert "south cannot join: it has another class list" in said
         assert "west cannot join: it runs fedlnl 9.0" in said
         assert "it has another class list" in south.exits(1)
