@@ -3,12 +3,16 @@
 import subprocess
 import sysconfig
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from common.files import write_text
+from fedlnl.runtimes.children import running
+from fedlnl.runtimes.superlink import free_port, wait_for_port
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 
@@ -59,6 +63,18 @@ def fedlnl(*words: object, environment: Mapping[str, str] | None = None) -> str:
     return done.stdout
 
 
+@contextmanager
+def stock_superlink(environment: dict[str, str], folder: Path, log: Path, *options: str) -> Iterator[int]:
+    """Run a SuperLink on loopback as the default connection of `flwr`, and yield its port."""
+    port = free_port()
+    connection = f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
+    write_text(Path(environment["FLWR_HOME"]) / "config.toml", connection)
+    command = ["flower-superlink", "--insecure", "--port", str(port), *options]
+    with running("The SuperLink", command, environment, folder, log) as link:
+        wait_for_port(port, link)
+        yield port
+
+
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -76,4 +92,6 @@ def spread(values: Iterable[float], digits: int = 2) -> str:
     """Return the median, and the range in brackets."""
     ordered = sorted(values)
     median = (ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
+    if len(ordered) == 1:
+        return f"{median:.{digits}f}"
     return f"{median:.{digits}f} ({ordered[0]:.{digits}f} to {ordered[-1]:.{digits}f})"

@@ -16,13 +16,12 @@ from statistics import median
 
 import numpy as np
 import psutil
-from measuring import FEDLNL, fedlnl, finished_rounds, print_header, print_row, spread
+from measuring import FEDLNL, fedlnl, finished_rounds, print_header, print_row, spread, stock_superlink
 
-from common.files import write_text
 from fedlnl.runtimes.children import child_environment, running
-from fedlnl.runtimes.superlink import free_port, wait_for_port
+from fedlnl.runtimes.superlink import free_port
 
-ROUNDS, STOCK_ROUNDS = 6, 4
+ROUNDS, STOCK_ROUNDS = 5, 3
 JOB = (f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")
 
 
@@ -79,18 +78,15 @@ def deployed(folder: Path, model: str) -> tuple[list[float], int]:
 
 
 def stock(folder: Path, weights: Path, sites: int) -> list[float]:
-    environment, port, log, times = child_environment(folder), free_port(), folder / "stock.log", folder / "times"
-    connection = f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
-    write_text(folder / "flower/config.toml", connection)
+    environment, log, times = child_environment(folder), folder / "stock.log", folder / "times"
     times.unlink(missing_ok=True)
     with ExitStack() as stack:
-        link = ["flower-superlink", "--insecure", "--port", str(port)]
-        wait_for_port(port, stack.enter_context(running("The SuperLink", link, environment, folder, log)))
+        port = stack.enter_context(stock_superlink(environment, folder, log))
         for _ in range(sites):
             node = ["flower-supernode", "--insecure", "--superlink", f"127.0.0.1:{port}", "--port", str(free_port())]
             stack.enter_context(running("A SuperNode", node, environment, folder, log))
         config = f"weights='{weights}' times='{times}' sites={sites} rounds={STOCK_ROUNDS}"
-        submit = ["flwr", "run", str(Path(__file__).parent / "stock_flower"), "--stream", "--run-config", config]
+        submit = ["flwr", "run", str(Path(__file__).parent / "peers/flower_echo"), "--stream", "--run-config", config]
         done = subprocess.run(submit, env=environment, capture_output=True, text=True)
     if not times.exists():
         raise SystemExit(done.stdout + done.stderr)

@@ -13,9 +13,9 @@ from client.site import Site
 from client.state import StateStore
 from client.trainers import TRAINERS
 from client.visit import Visit
-from common import messages
+from common import memory, messages
 from common.classifier import Classifier
-from common.devices import seeded, using_threads
+from common.devices import choosing_kernels, seeded, using_threads
 from common.messages import Envelope, Job, pack, tensors_in, values_in
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
@@ -57,12 +57,12 @@ def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -
         return Message(content, reply_to=message)
     except Refusal as refusal:
         reason = str(refusal)
-    except (torch.OutOfMemoryError, MemoryError):
-        reason = "it ran out of memory; lower runtime.workers or train.batch_size"
     except Exception as error:
         # An exception's text can quote rows or file names, so only its type leaves the site.
         logger.exception("The site could not answer a %s message: %r", message.metadata.message_type, error)
         reason = f"it failed with {type(error).__name__}; the site's own log has the details"
+        if memory.is_out_of_memory(error):
+            reason = f"{messages.OUT_OF_MEMORY}; {memory.REMEDY}"
     return Message(Error(_SITE_FAILED, reason), reply_to=message)
 
 
@@ -99,9 +99,12 @@ def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
     trainer = TRAINERS[visit.job.method.name]
     if step not in ("train", *trainer.steps):
         raise Refusal("the method has no such step")
-    with seeded(derive_seed(visit.job.seed, "visit", *visit.place), site.device):
+    seed = derive_seed(visit.job.seed, "visit", *visit.place)
+    with seeded(seed, site.device), choosing_kernels(visit.job.precision):
         reply: RecordDict = getattr(trainer(visit), step)()
     store.save(visit.state)
+    if visit.state:
+        reply[messages.VALUES] = ConfigRecord(values_in(reply) | {messages.KEEPS_STATE: True})
     return reply
 
 

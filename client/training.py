@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from client.batches import Batch, epoch_batches
+from client.optimizers import fresh_optimizer
 from client.visit import Visit
 from common.models import find_architecture
 from common.seeds import derive_seed
-from common.settings import TrainSettings
 
 
 def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
     """Train the visit's classifier on the site's rows, and return the mean loss, still on the device."""
     settings, network = visit.job.train, visit.classifier.network
-    optimizer = _new_optimizer(network, settings, visit.values["lr"])
+    optimizer = fresh_optimizer(network, settings, visit.values["lr"])
     # A stream of its own, so that all methods see the same batches whatever else they draw.
     generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
     total = torch.zeros((), device=visit.site.device)
@@ -30,17 +30,6 @@ def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
             optimizer.zero_grad()
             total.add_(loss.detach(), alpha=len(batch.labels))
     return total / (settings.epochs * len(visit.site.rows))
-
-
-def _new_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> torch.optim.Optimizer:
-    """Momentum starts afresh at each visit, as the weights have moved since the last."""
-    network.zero_grad()
-    parameters = list(network.parameters())
-    fused = parameters[0].device.type in ("cpu", "cuda")
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(parameters, lr, settings.momentum, weight_decay=settings.weight_decay, fused=fused)
-    adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return adam(parameters, lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=fused)
 
 
 def _max_shift(visit: Visit) -> int | None:

@@ -29,5 +29,7 @@ class Visit:
         return self.envelope.round, self.envelope.step, self.site.name
 
     def arrays(self, group: str = ARRAYS) -> Tensors:
-        """Return a group of the request's tensors, on the site's device."""
-        return {name: tensor.to(self.site.device) for name, tensor in tensors_in(self.content, group).items()}
+        """Return a copy of a group of the request's tensors, on the site's device."""
+        return {
+            name: tensor.to(self.site.device, copy=True) for name, tensor in tensors_in(self.content, group).items()
+        }

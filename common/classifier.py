@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
 from common.encoding import Column, Encoding
-from common.models import build_model
+from common.models import find_architecture
 from common.settings import ModelSettings, Precision
 
 Tensors = dict[str, Tensor]
@@ -35,8 +35,11 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def forward(self, rows: Tensor) -> Tensor:
-        inputs = (rows.float() - self.mean) / self.std
-        return inputs.permute(0, 3, 1, 2) if inputs.ndim == 4 else inputs
+        if rows.ndim != 4:
+            return (rows.float() - self.mean) / self.std
+        # Repeated along a line of pixels, because an innermost loop over three channels is not vectorised.
+        mean, std = self.mean.repeat(rows.shape[2], 1), self.std.repeat(rows.shape[2], 1)
+        return (rows.float() - mean).div_(std).permute(0, 3, 1, 2)
 
 
 class ExpandTable(Standardise):
@@ -79,10 +82,11 @@ class Classifier:
         table = ExpandTable(encoding.columns) if encoding.columns else None
         self.preprocess = (table or Standardise(encoding.row_shape[-1])).to(device)
         shape = (table.width,) if table else encoding.row_shape
-        self.network: nn.Module = build_model(model, shape, class_count, encoding.backbone).to(device)
+        architecture = find_architecture(model, shape, encoding.backbone)
+        self.network: nn.Module = architecture.build(shape, class_count).to(device)
         self.network.to(memory_format=torch.channels_last)
         self.device, self.class_count = device, class_count
-        self._bfloat16 = uses_bfloat16(precision, device)
+        self._bfloat16 = uses_bfloat16(precision, device, architecture.convolutional)
         side = encoding.backbone.input_size if encoding.backbone and not encoding.frozen else 0
         self._prediction_batch = max(16, min(4096, _VALUES_PER_BATCH // (3 * side * side or math.prod(shape))))
 

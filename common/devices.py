@@ -1,7 +1,7 @@
 """Where and how precisely tensors are computed."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
@@ -20,10 +20,19 @@ def choose_device(setting: str, worker: int = 0) -> torch.device:
     return torch.device("cuda", index)
 
 
-def uses_bfloat16(precision: Precision, device: torch.device) -> bool:
-    if precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return precision == "bf16"
+def uses_bfloat16(precision: Precision, device: torch.device, convolutional: bool) -> bool:
+    """On a CPU, a small dense network would spend more on converting its weights than it saves."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return convolutional and torch.cpu._is_avx512_bf16_supported()
+
+
+def choosing_kernels(precision: Precision) -> AbstractContextManager[None]:
+    """On a GPU, `fp32` takes repeatable convolutions at full precision, and the others whichever are fastest."""
+    exact = precision == "fp32"
+    return torch.backends.cudnn.flags(enabled=True, benchmark=not exact, deterministic=exact, allow_tf32=not exact)
 
 
 @contextmanager

@@ -1,11 +1,15 @@
 """The protocol between the server and the sites, and the only conversion between tensors and Flower's records."""
 
 import hashlib
+import io
 import json
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, Self
 
+import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import NonNegativeInt
@@ -30,6 +34,14 @@ VALUES = "values"
 WEIGHTS = "weights"
 SCALING = "scaling"
 ARRAYS = "arrays"
+
+KEEPS_STATE = "keeps_state"
+"""A value in the replies of a site that has saved state, whose last accepted exchange the server must remember."""
+OUT_OF_MEMORY = "it ran out of memory"
+
+_NUMPY_FORMAT = "numpy.ndarray"
+
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
 
 class Envelope(Section):
@@ -64,11 +76,33 @@ class Job(Section):
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:
-    return ArrayRecord({name: Array(tensor.detach().cpu().numpy()) for name, tensor in tensors.items()})
+    """Write Flower's own format, with one copy of the values where Flower makes two."""
+    record = ArrayRecord()
+    for name, tensor in tensors.items():
+        values = tensor.detach().contiguous().cpu().numpy()
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        content = b"".join((_npy_header(dtype, values.shape), values.data))
+        record[name] = Array(dtype, values.shape, _NUMPY_FORMAT, content)
+    return record
 
 
 def to_tensors(record: ArrayRecord) -> Tensors:
-    return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
+    """Return views of the record's bytes, which other sites may share. Copy a tensor before you change it."""
+    return {name: torch.from_numpy(view_of(array)) for name, array in record.items()}
+
+
+def view_of(array: Array) -> np.ndarray:
+    header = _npy_header(array.dtype, tuple(array.shape))
+    if not array.data.startswith(header):
+        return array.numpy()
+    return np.frombuffer(array.data, array.dtype, offset=len(header)).reshape(array.shape)
+
+
+@lru_cache(maxsize=1024)
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
 
 
 def pack(values: Mapping[str, Any] | None = None, **groups: Mapping[str, Tensor] | ArrayRecord) -> RecordDict:

@@ -46,6 +46,14 @@ def _cnn(shape: Shape, class_count: int) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * (height // 8) * (width // 8), class_count))
 
 
+def _convnet(shape: Shape, class_count: int) -> nn.Module:
+    """The small network of many federated benchmarks, pfl-research's among them."""
+    height, width, channels = shape
+    convolutions = nn.Conv2d(channels, 32, 3), nn.ReLU(inplace=True), nn.Conv2d(32, 64, 3), nn.MaxPool2d(2), nn.ReLU()
+    dense = nn.Linear(64 * (height // 2 - 2) * (width // 2 - 2), 128), nn.ReLU(), nn.Dropout(0.5)
+    return nn.Sequential(*convolutions, nn.Dropout(0.25), nn.Flatten(), *dense, nn.Linear(128, class_count))
+
+
 def _resnet(name: str, shape: Shape, class_count: int) -> nn.Module:
     from torchvision.models import get_model  # a second's import, which the other models are spared
 
@@ -65,6 +73,7 @@ ARCHITECTURES = {
     "linear": Architecture(_linear),
     "mlp": Architecture(_mlp),
     "cnn": Architecture(_cnn, min_side=8),
+    "convnet": Architecture(_convnet, min_side=6),
     **{
         name: Architecture(partial(_resnet, name), min_side=1, max_shift=4)
         for name in ("resnet18", "resnet34", "resnet50")
@@ -96,7 +105,3 @@ def find_architecture(model: ModelSettings, shape: Shape, backbone: BackboneSpec
             f"{shape[0]}×{shape[1]}. Use model=mlp."
         )
     return architecture
-
-
-def build_model(model: ModelSettings, shape: Shape, class_count: int, backbone: BackboneSpec | None) -> nn.Module:
-    return find_architecture(model, shape, backbone).build(shape, class_count)

@@ -142,6 +142,8 @@ class FederationSettings(Section):
     rounds: PositiveInt
     sites_per_round: PositiveInt
     """All sites take part if there are fewer."""
+    evaluate_every: PositiveInt
+    """The last round is always scored."""
     min_replies: Auto | PositiveInt
     join_timeout: NonNegativeFloat
     """How long a deployment that has its quorum waits for the other sites before it starts."""

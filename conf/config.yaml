@@ -16,6 +16,7 @@ threads: auto
 federation:
   rounds: 300
   sites_per_round: 10
+  evaluate_every: 1
   min_replies: auto
   join_timeout: 120.0
   round_timeout: null

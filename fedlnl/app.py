@@ -11,6 +11,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from client.app import build_client_app
 from client.site import Site
+from common.memory import keep_freed_memory
 from fedlnl.runtimes import flwr_run
 from fedlnl.runtimes.events import reporting
 from fedlnl.runtimes.packing import PackedGrid
@@ -19,6 +20,7 @@ from server.app import build_server_app
 
 
 def _find_site(context: Context) -> Site:
+    keep_freed_memory()
     if "stage" in context.run_config:
         return open_stage(Path(str(context.run_config["stage"]))).site(int(context.node_config["partition-id"]))
     return flwr_run.find_site(context)

@@ -20,7 +20,14 @@ from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, flatten
 from server.checkpoints import CheckpointFolder
 
-_MAY_CHANGE = ("federation.rounds", "federation.join_timeout", "device", "threads", "runtime.")
+_MAY_CHANGE = (
+    "federation.rounds",
+    "federation.evaluate_every",
+    "federation.join_timeout",
+    "device",
+    "threads",
+    "runtime.",
+)
 _OWN_NAMES = (
     "config.yaml",
     "metrics.jsonl",

@@ -2,12 +2,14 @@
 
 import importlib.util
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common.errors import InputError
+from common import memory
+from common.errors import FedLNLError, InputError
 from common.files import read_json, write_json
 from common.settings import Settings
 from fedlnl import run_folder
@@ -54,7 +56,7 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
     """Train, or resume. Everything that can be checked is, before the run folder is touched."""
     if settings.runtime.name == "simulation" and not importlib.util.find_spec("ray"):
         raise InputError('runtime=simulation needs Ray. In the project\'s folder, run: pip install ".[simulation]"')
-    with showing_notices(progress) as console:
+    with showing_notices(progress) as console, _explaining_lack_of_memory():
         settings = complete_settings(settings)
         out = out or run_folder.default_folder(settings)
         run_folder.check_usable(out, settings)
@@ -67,6 +69,16 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
             with showing_progress(console, settings, out, sites, progress) as on_round:
                 (runtime or RUNTIMES[settings.runtime.name])(stage, on_round)
             return conclude(out, classes, truth)
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not memory.is_out_of_memory(error):
+            raise
+        raise FedLNLError(f"Out of memory: {memory.REMEDY}. No finished round is lost.") from None
 
 
 def conclude(out: Path, classes: Sequence[str], truth: Truth | None) -> Run:

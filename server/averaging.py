@@ -1,12 +1,14 @@
 """Weighted averages that come out the same, bit for bit, with any number of threads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from common.classifier import Tensors
+
+_BLOCK = 2**15  # values that stay in the cache while every site is added
 
 
 def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:
@@ -22,19 +24,21 @@ def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:
         capped |= shares > cap
 
 
-def weighted_average(updates: Iterable[Mapping[str, Tensor]], shares: np.ndarray) -> Tensors:
-    """Sum in the order given, one update at a time. Integer buffers, such as batch norm's counter, stay integers."""
-    totals: Tensors = {}
-    dtypes = {}
-    # The product of two float32 numbers is exact in float64, so a fused multiply-add cannot change the result.
-    factors = shares.astype(np.float32).tolist()
-    for update, factor in zip(updates, factors, strict=True):
-        for name, tensor in update.items():
-            if name not in totals:
-                totals[name], dtypes[name] = torch.zeros(tensor.shape, dtype=torch.float64), tensor.dtype
-            totals[name].add_(tensor, alpha=factor)
-    averages = {name: total.div_(sum(factors)) for name, total in totals.items()}
+def weighted_average(updates: Sequence[Mapping[str, Tensor]], shares: np.ndarray) -> Tensors:
+    """Sum in the order given. Integer buffers, such as batch norm's counter, stay integers."""
     return {
-        name: (average if dtypes[name].is_floating_point else average.round()).to(dtypes[name])
-        for name, average in averages.items()
+        name: torch.from_numpy(_average([update[name].numpy() for update in updates], shares)) for name in updates[0]
     }
+
+
+def _average(arrays: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
+    """Multiply, then add: PyTorch would fuse the two for some elements, and which ones depends on its threads."""
+    first = arrays[0]
+    is_float = first.dtype.kind == "f"
+    total = np.zeros(first.size, first.dtype if is_float else np.float64)
+    terms = list(zip((array.reshape(-1) for array in arrays), shares.astype(total.dtype), strict=True))
+    for start in range(0, len(total), _BLOCK):
+        block = total[start : start + _BLOCK]
+        for values, share in terms:
+            block += values[start : start + _BLOCK] * share
+    return (total if is_float else total.round().astype(first.dtype)).reshape(first.shape)

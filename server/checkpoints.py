@@ -26,7 +26,7 @@ class Checkpoint:
     history: list[dict[str, Any]] = field(default_factory=list)
     """The metrics of each finished round."""
     accepted: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """The round and step of each site's last accepted reply."""
+    """The round and step of the last accepted reply, for each site that keeps state."""
     confusion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     """The last round's scores, which sites that have gone could not give again."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, RecordDict
 from torch import Tensor
 
-from common.messages import values_in
+from common.messages import values_in, view_of
 
 # Far above any trained value, and low enough that products of two stay finite in float32.
 LARGEST = 1e15
@@ -28,7 +28,7 @@ class ArrayForm:
         if len(array.data) > math.prod(self.shape) * np.dtype(self.dtype).itemsize + _NPY_HEADER_ALLOWANCE:
             return f"is not {self.dtype} of shape {self.shape}"
         try:
-            values = array.numpy()
+            values = view_of(array)
         except Exception:  # NumPy's parser fails in many ways on bytes that are not an array
             return "cannot be decoded"
         if not isinstance(values, np.ndarray) or values.shape != self.shape or values.dtype != self.dtype:

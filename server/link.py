@@ -65,7 +65,9 @@ class Link:
                     f"Round {server_round}: waiting for {listing(sorted(members[node].name for node in nodes))}"
                 )
 
-        for node, reply in self._transport.exchange(requests, timeout, on_wait):
+        # The largest first, so that no worker is left alone with one at the end.
+        ordered = sorted(requests, key=lambda request: -members[request.metadata.dst_node_id].rows)
+        for node, reply in self._transport.exchange(ordered, timeout, on_wait):
             member = members[node]
             fault = reply if isinstance(reply, str) else form.fault(reply.content, member.rows + member.held_out)
             if fault:

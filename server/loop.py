@@ -16,7 +16,7 @@ from common.data.matrix import write_matrix
 from common.devices import seeded
 from common.errors import FedLNLError, InputError
 from common.files import write_json
-from common.messages import Job
+from common.messages import KEEPS_STATE, OUT_OF_MEMORY, Job, values_in
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
 from common.settings import Settings
@@ -135,15 +135,19 @@ class RoundLoop:
             replies = self._link.exchange(
                 requests, form, (server_round, attempt, step), accepted, federation.round_timeout
             )
+            self._check_memory(server_round, replies)
             needed = min(len(requests), federation.quorum(len(self._roster.expected())))
             if len(replies.good) < needed:
                 raise TooFewReplies(_shortfall(server_round, replies, needed, self._roster.is_open))
-            accepted.update(dict.fromkeys(replies.good, (server_round, step)))
+            for name, reply in replies.good.items():
+                accepted.pop(name, None)
+                if values_in(reply.content).get(KEEPS_STATE):
+                    accepted[name] = server_round, step
             return replies.good
 
         trained = self._strategy.play_round(server_round, transport.grid, send)
-        ask = partial(self._ask, server_round, federation.round_timeout)
-        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.state.weights, ask)
+        due = server_round % federation.evaluate_every == 0 or server_round == federation.rounds
+        scores = self._score(server_round) if due else {"accuracy": None, "balanced_accuracy": None}
         return {
             "round": server_round,
             **scores,
@@ -152,6 +156,17 @@ class RoundLoop:
             "bytes_up": transport.bytes_up - bytes_up,
             "bytes_down": transport.bytes_down - bytes_down,
         }
+
+    def _check_memory(self, server_round: int, replies: Replies) -> None:
+        """A rehearsal stops, as going on without the site would quietly change its result."""
+        for name, fault in replies.faults.items():
+            if fault.startswith(OUT_OF_MEMORY) and not self._roster.is_open:
+                raise FedLNLError(f"Round {server_round} stopped at {name}: {fault}. No finished round is lost.")
+
+    def _score(self, server_round: int) -> Metrics:
+        ask = partial(self._ask, server_round, self._settings.federation.round_timeout)
+        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.state.weights, ask)
+        return scores
 
     def _ask(
         self, server_round: int, timeout: float | None, requests: Sequence[Message], form: ReplyForm
@@ -166,6 +181,8 @@ class RoundLoop:
             settings.model, task.classes, task.encoding, scaling, weights, task.frozen_weights, settings.data.id
         )
         model.save(out / "model")
+        if checkpoint.history[-1]["accuracy"] is None:  # a resume has made an unscored round the last
+            checkpoint.history[-1] |= self._score(checkpoint.rounds)
         if transition is not None:
             write_matrix(out / "transition.csv", transition.numpy(), task.classes)
         finish = Finish(self._roster, weights, transition, partial(self._ask, checkpoint.rounds))

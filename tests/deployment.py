@@ -80,7 +80,7 @@ class Deployment:
 
     def server(self, *words, out=None, **options):
         where = "--listen", f"127.0.0.1:{self.port}", "--out", out or self.run
-        return self.start("server", self.bundles / "server", *EXACT, *words, *where, **options)
+        return self.start("server", self.bundles / "server", *EXACT, "precision=fp32", *words, *where, **options)
 
     def site(self, name, *words, **options):
         where = "--data", self.data[name], "--out", self.folder / name

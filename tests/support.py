@@ -18,7 +18,7 @@ from fedlnl.onboarding.init import write_config
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 PROJECT = Path(__file__).resolve().parent.parent
-QUICK = ("runtime.workers=0", "threads=1", "device=cpu", "federation.rounds=2", "partition.sites=3")
+QUICK = ("runtime.workers=0", "threads=1", "device=cpu", "precision=fp32", "federation.rounds=2", "partition.sites=3")
 
 
 def settings(*words):

@@ -28,7 +28,7 @@ class Trainer:
     def train(self) -> RecordDict:
         loss = run_epochs(self.visit, self.batch_loss)
         values = {"rows": len(self.visit.site.rows), "loss": float(loss)}
-        return pack(values, weights=self.classifier.weights(), arrays=self.reply_arrays())
+        return pack(values, weights=self.classifier.network.state_dict(), arrays=self.reply_arrays())
 
     def batch_loss(self, batch: Batch) -> Tensor:
         return torch.nn.functional.cross_entropy(self.classifier.logits(batch.inputs), batch.labels)

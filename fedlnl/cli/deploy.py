@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedlnl.cli.interruption import resumable
+from fedlnl.cli.loading import importing_quickly
 
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")]
 BundleFolder = Annotated[Path, typer.Argument(help="A folder that `fedlnl provision` wrote.")]
@@ -89,12 +90,13 @@ def server(
 
     Run a job with the sites that dial in. The same command again resumes, or serves the final model again.
     """
-    from fedlnl.config.sources import from_words
-    from fedlnl.deploy.address import Address
-    from fedlnl.deploy.server import run_server
-    from fedlnl.reports.closing import closing_summary
-
     with resumable():
+        with importing_quickly():
+            from fedlnl.config.sources import from_words
+            from fedlnl.deploy.address import Address
+            from fedlnl.deploy.server import run_server
+            from fedlnl.reports.closing import closing_summary
+
         run = run_server(bundle, from_words(overrides or []), out, Address.parse(listen) if listen else None)
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))
 
@@ -116,10 +118,11 @@ def site(
 
     Take part in a federation: check the data, dial the server, train, and write the model and the labels to review.
     """
-    from fedlnl.config.sources import from_words
-    from fedlnl.deploy.site import run_site
-
     with resumable("joins the job again"):
+        with importing_quickly():
+            from fedlnl.config.sources import from_words
+            from fedlnl.deploy.site import run_site
+
         folder = run_site(bundle, data, corrections or [], from_words(overrides or []), out, stay)
     print(f"Done. Files in {folder}:")
     print("  review.html       the suspect labels, to go through in a browser")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedlnl.cli.interruption import resumable
+from fedlnl.cli.loading import importing_quickly
 
 
 def train(
@@ -28,15 +29,20 @@ def train(
     The main settings (docs/configuration.md has all):
       method      fedlnl, fedavg, known_transition
       data        digits, fashion_mnist, cifar10, cifar100, arrays, images, table; data.path
-      model       mlp, linear, cnn, resnet18, resnet34, resnet50, timm, transformers
+      model       mlp, linear, cnn, convnet, resnet18, resnet34, resnet50, timm, transformers
       noise       none, pair, symmetric, asymmetric, matrix; noise.rate
       partition   iid, classes, dirichlet; partition.sites
       runtime     local, simulation, processes
       federation.rounds, train.lr, seed, device
     """
     with resumable():
-        import fedlnl
-        from fedlnl.reports.closing import closing_summary
+        with importing_quickly():
+            from common.memory import keep_freed_memory
+            from fedlnl import api
+            from fedlnl.reports.closing import closing_summary
+            from fedlnl.runtimes.hosting import keeping_a_spare
 
-        run = fedlnl.train(*overrides or [], config=config, out=out)
+        keep_freed_memory()
+        with keeping_a_spare():
+            run = api.train(*overrides or [], config=config, out=out)
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))

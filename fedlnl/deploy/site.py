@@ -21,6 +21,7 @@ from common.data.labelled import encoding_of
 from common.devices import choose_device
 from common.errors import FedLNLError, InputError, count
 from common.files import read_json, write_json
+from common.memory import keep_freed_memory
 from common.settings import Settings
 from common.work import progress_logger
 from fedlnl.config.resolve import resolve_settings
@@ -56,6 +57,7 @@ def run_site(
     settings, out = resolve_settings(overrides | own, folder / CONFIG), out or Path("runs") / name
     with showing_notices(progress=True):
         app = _load_app(bundle, settings, out)
+        keep_freed_memory()
         out.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(out / ".lock").acquire(timeout=0)

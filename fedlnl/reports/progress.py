@@ -39,7 +39,7 @@ class _Display:
         self.bar = Progress(*columns, console=console, disable=not self._animated, redirect_stdout=False)
         self._task = self.bar.add_task("starting", total=None)
         self._first: tuple[int, float] | None = None
-        self._last_line = 0.0
+        self._last_line, self._accuracy = 0.0, ""
 
     def show(self, metrics: Metrics) -> None:
         done, now = metrics["round"], time.monotonic()
@@ -49,7 +49,8 @@ class _Display:
                 self._console.print(f"Resuming after round {done}")
         text = f"round {done}/{self._rounds}"
         if metrics.get("accuracy") is not None:
-            text += f"  accuracy {metrics['accuracy']:.1%}"
+            self._accuracy = f"  accuracy {metrics['accuracy']:.1%}"
+        text += self._accuracy
         if self._first[0] < done < self._rounds:
             seconds_left = (now - self._first[1]) / (done - self._first[0]) * (self._rounds - done)
             text += f"  {timedelta(seconds=round(seconds_left))} left"

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,12 +42,12 @@ def python_module(module: str, *arguments: object) -> list[str]:
 
 
 class Child:
-    def __init__(self, role: str, process: subprocess.Popen[bytes], log: Path) -> None:
-        self._role, self._process, self._log = role, process, log
+    def __init__(self, role: str, exit_code: Callable[[], int | None], log: Path) -> None:
+        self._role, self._exit_code, self._log = role, exit_code, log
 
     def check(self) -> None:
         """Raise if the child has ended."""
-        if self._process.poll() is not None:
+        if self._exit_code() is not None:
             raise FedLNLError(f"{self._role} stopped unexpectedly. See {self._log}, then run the same command again.")
 
 
@@ -66,6 +66,6 @@ def running(role: str, command: Sequence[str], environment: Mapping[str, str], c
             start_new_session=True,
         )
     try:
-        yield Child(role, keeper, log)
+        yield Child(role, keeper.poll, log)
     finally:
         keeper.communicate(b"\n")  # a line ends it too, should a fork of ours still hold the pipe open

@@ -1,5 +1,7 @@
 """`runtime=local`: a Flower grid of our own, with the sites on warm worker processes. No service, port or Ray."""
 
+import json
+import logging
 import queue
 import secrets
 import threading
@@ -7,16 +9,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, Listener
+from multiprocessing.connection import Listener
 
 from flwr.app import Message
 
-from fedlnl.runtimes.children import Child, child_environment, python_module, running
+from common import memory
+from fedlnl.runtimes.channel import FAMILY, Channel
+from fedlnl.runtimes.children import Child
 from fedlnl.runtimes.flower_internals import OwnGrid, crash_reply, new_context
+from fedlnl.runtimes.hosting import hosting
 from fedlnl.runtimes.site_host import FIRST_NODE_ID, KEY_VARIABLE, local_sites
 from fedlnl.runtimes.stage import Stage
 from server.app import build_server_app
 from server.loop import OnRound
+
+logger = logging.getLogger("fedlnl")
 
 _WAIT_SECONDS = 0.1
 
@@ -51,7 +58,7 @@ class WorkerGrid(LocalGrid):
 
     def __init__(self, sites: int, host: Child) -> None:
         super().__init__(sites)
-        self._host = host
+        self._host, self._closed = host, False
         self._requests: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
@@ -70,23 +77,24 @@ class WorkerGrid(LocalGrid):
             self._host.check()
             return []
 
-    def feed(self, connection: Connection) -> None:
+    def feed(self, channel: Channel) -> None:
         """Keep one worker busy until it dies or the grid is closed."""
-        with connection:
-            while message := self._requests.get():
-                if time.time() > message.metadata.created_at + message.metadata.ttl:
-                    self._replies.put(crash_reply(message, "the request waited too long for a free worker"))
-                    continue
-                try:
-                    connection.send(message)
-                    self._replies.put(connection.recv())
-                except (EOFError, OSError):
-                    reason = "its worker died, perhaps for lack of memory; lower runtime.workers"
-                    self._replies.put(crash_reply(message, reason))
-                    return
-            self._requests.put(None)
+        while message := self._requests.get():
+            if time.time() > message.metadata.created_at + message.metadata.ttl:
+                self._replies.put(crash_reply(message, "the request waited too long for a free worker"))
+                continue
+            try:
+                channel.send(message)
+                self._replies.put(channel.receive())
+            except (EOFError, OSError):
+                if not self._closed:
+                    logger.warning("A worker died, perhaps for lack of memory. If so, %s", memory.REMEDY)
+                    self._requests.put(message)  # another takes it, so the round stays whole
+                return
+        self._requests.put(None)
 
     def close(self) -> None:
+        self._closed = True
         self._requests.put(None)
 
 
@@ -103,19 +111,20 @@ def _grid(stage: Stage) -> Iterator[LocalGrid]:
         return
     # Not multiprocessing's own pool: forking the caller is unsafe, and spawning it needs a __main__ guard.
     key = secrets.token_bytes(16)
-    with Listener(authkey=key, backlog=workers) as listener:
-        command = python_module("fedlnl.runtimes.site_host", "workers", stage.folder, listener.address, workers)
-        environment = child_environment(stage.folder) | {KEY_VARIABLE: key.hex()}
-        with running("The sites' workers", command, environment, stage.folder, stage.out / "runtime.log") as host:
-            grid = WorkerGrid(sites, host)
+    with (
+        Listener(family=FAMILY, authkey=key, backlog=workers) as listener,
+        hosting("workers", stage, json.dumps(listener.address), workers, {KEY_VARIABLE: key.hex()}) as host,
+    ):
+        grid = WorkerGrid(sites, host)
 
-            def admit() -> None:
-                with suppress(OSError, EOFError):  # the run ended before this worker was up
-                    grid.feed(listener.accept())
+        def admit() -> None:
+            # The run may end before this worker is up.
+            with suppress(OSError, EOFError), Channel(listener.accept()) as channel:
+                grid.feed(channel)
 
-            for _ in range(workers):
-                threading.Thread(target=admit, daemon=True).start()
-            try:
-                yield grid
-            finally:
-                grid.close()
+        for _ in range(workers):
+            threading.Thread(target=admit, daemon=True).start()
+        try:
+            yield grid
+        finally:
+            grid.close()

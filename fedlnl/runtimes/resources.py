@@ -8,6 +8,9 @@ from joblib import cpu_count
 from common.devices import choose_device
 from common.settings import Settings
 
+# With small batches, one process cannot launch kernels as fast as a GPU runs them.
+_WORKERS_ON_A_GPU = 5
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -25,7 +28,7 @@ def plan_resources(settings: Settings, sites: int) -> Resources:
     workers = settings.runtime.workers
     if workers == "auto":
         side_by_side = max(1, cores // (1 if settings.threads == "auto" else settings.threads))
-        workers = min(busy, side_by_side, 2 * gpus or side_by_side)
+        workers = min(busy, side_by_side, _WORKERS_ON_A_GPU * gpus or side_by_side)
     threads = max(1, cores // max(1, min(workers, busy))) if settings.threads == "auto" else settings.threads
     if settings.runtime.address and settings.threads == "auto":
         threads = 1  # this machine's cores say nothing about the cluster's

@@ -1,18 +1,22 @@
 """The process that imports PyTorch once, and then forks a run's workers or Flower nodes."""
 
+import gc
+import json
 import logging
 import multiprocessing
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Client
 from pathlib import Path
 
-import torch
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 
 from client.app import build_client_app
+from common.memory import keep_freed_memory
+from fedlnl.runtimes.channel import Channel
 from fedlnl.runtimes.flower_internals import FleetSession, new_context
 from fedlnl.runtimes.node import answer, deliver, requests_from
 from fedlnl.runtimes.stage import Stage
@@ -29,12 +33,13 @@ def local_sites(stage: Stage, worker: int) -> Callable[[Message], Message]:
 
 def serve_as_worker(folder: Path, address: str, worker: int) -> None:
     reply_to = local_sites(Stage(folder), worker)
-    with Client(address, authkey=bytes.fromhex(os.environ[KEY_VARIABLE])) as connection:
+    place, key = json.loads(address), bytes.fromhex(os.environ[KEY_VARIABLE])
+    with (
+        suppress(EOFError, ConnectionError),
+        Channel(Client(place if isinstance(place, str) else tuple(place), authkey=key)) as channel,
+    ):
         while True:
-            try:
-                connection.send(reply_to(connection.recv()))
-            except (EOFError, ConnectionError):
-                return
+            channel.send(reply_to(channel.receive()))
 
 
 def serve_as_node(folder: Path, address: str, number: int) -> None:
@@ -47,22 +52,22 @@ def serve_as_node(folder: Path, address: str, number: int) -> None:
             deliver(session, answer(app, request))
 
 
-def main(role: str, folder: str, address: str, count: str) -> None:
+def start(role: str, folder: str, address: str, count: str) -> list[multiprocessing.Process]:
     logging.getLogger("fedlnl").addHandler(logging.StreamHandler())
-    # The first optimiser imports much of torch. Done here, that is paid once and its memory is shared.
-    torch.optim.SGD([torch.empty(0, requires_grad=True)])
+    keep_freed_memory()
+    gc.freeze()  # or each child's collector would touch, and so copy, every page of imported objects
     # Forking is safe because nothing here has started a thread or touched a GPU.
-    start = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     serve = {"workers": serve_as_worker, "nodes": serve_as_node}[role]
     processes = [
-        start.Process(target=serve, args=(Path(folder), address, number))  # type: ignore[attr-defined]
+        context.Process(target=serve, args=(Path(folder), address, number))  # type: ignore[attr-defined]
         for number in range(int(count))
     ]
     for process in processes:
         process.start()
-    for process in processes:
-        process.join()
+    return processes
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for started in start(*sys.argv[1:]):
+        started.join()

@@ -116,8 +116,8 @@ class Strategy(FlowerStrategy):
         contents = [reply.content for reply in replies]
         values = [values_in(content) for content in contents]
         shares = site_shares([each["rows"] for each in values], self.settings.federation.max_site_share)
-        weights = weighted_average((tensors_in(content, WEIGHTS) for content in contents), shares)
-        self.state.arrays |= weighted_average((tensors_in(content, ARRAYS) for content in contents), shares)
+        weights = weighted_average([tensors_in(content, WEIGHTS) for content in contents], shares)
+        self.state.arrays |= weighted_average([tensors_in(content, ARRAYS) for content in contents], shares)
         loss = float(shares @ [each["loss"] for each in values])
         return to_record(weights), MetricRecord({"train_loss": loss, "replies": len(contents)})
 

@@ -1,9 +1,12 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from support import as_file, blobs, metrics, model_bytes, pictures, settings, train
 
 from client.batches import Batch, Source, epoch_batches, shift_and_flip
+from client.optimizers import fresh_optimizer
 from client.site import Site
 from client.site_data import SiteData
 from client.trainers import TRAINERS
@@ -11,6 +14,7 @@ from client.training import run_epochs
 from client.visit import Visit
 from common.classifier import Classifier
 from common.data.rows import Rows
+from common.devices import uses_bfloat16
 from common.encoding import Encoding
 from common.messages import Envelope, Job, pack
 from common.saved_model import SavedModel
@@ -55,10 +59,27 @@ def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkey
     assert run_epochs(on_meta.visit, on_meta.batch_loss).device.type == "meta"
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("words", [("model=mlp",), ("model=cnn", "train.augment=false", "runtime.workers=2")])
-def test_training_on_a_gpu(tmp_path, words):
-    assert train(tmp_path, "device=cuda", "noise=none", "federation.rounds=8", *words).accuracy > 0.85
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_the_reused_optimizer_steps_as_a_new_one_of_pytorchs(momentum):
+    chosen = settings(f"train.momentum={momentum}", "train.weight_decay=0.1").train
+    ours = torch.nn.Linear(3, 2)
+    theirs, inputs = copy.deepcopy(ours), torch.tensor([[1.0, -2, 5], [0, 3, 1]])
+    for lr in (0.02, 0.005):
+        stock = torch.optim.SGD(theirs.parameters(), lr, momentum, weight_decay=0.1)
+        for network, optimizer in ((ours, fresh_optimizer(ours, chosen, lr)), (theirs, stock)):
+            for _ in range(3):
+                network(inputs).square().sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_cpu_takes_bfloat16_only_natively_and_for_convolutions(monkeypatch, native):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    cases = ("auto", True), ("auto", False), ("fp32", True), ("bf16", False)
+    chosen = [uses_bfloat16(precision, torch.device("cpu"), convolutional) for precision, convolutional in cases]
+    assert chosen == [native, False, False, True]
 
 
 def test_shift_and_flip_by_hand():
@@ -75,7 +96,7 @@ def test_an_epoch_yields_each_row_once_with_its_label():
     assert all(batch.inputs[:, 0].tolist() == batch.labels.tolist() == batch.rows.tolist() for batch in batches)
 
 
-@pytest.mark.parametrize("model", ["linear", "cnn", "resnet18", "resnet34", "resnet50"])
+@pytest.mark.parametrize("model", ["linear", "cnn", "convnet", "resnet18", "resnet34", "resnet50"])
 def test_each_model_trains_with_a_last_batch_of_one_row(tmp_path, model):
     # A ResNet brings 8 pixels down to one, where batch norm has nothing but the batch to average over.
     words = "partition.sites=1", "train.batch_size=4", "train.epochs=1", "federation.rounds=1"

@@ -224,7 +224,7 @@ def test_bad_replies_are_left_out(tmp_path):
                 values, weights, arrays = values_in(reply), tensors_in(reply, "weights"), tensors_in(reply, "arrays")
                 first = next(iter(weights))
                 weights[first] = {1: weights[first] * float("nan"), 2: weights[first][:1]}.get(number, weights[first])
-                arrays["concentration"] *= -1 if number == 3 else 1
+                arrays["concentration"] = arrays["concentration"] * (-1 if number == 3 else 1)
                 values["rows"] = {4: 10**15, 5: -1}.get(number, values["rows"])
                 return pack(values, weights=weights, arrays=arrays)
 

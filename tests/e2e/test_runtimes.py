@@ -112,7 +112,8 @@ def test_the_run_goes_on_when_a_worker_dies_and_ends_when_all_have(tmp_path):
         second.kill()
         _, errors = process.communicate(timeout=60)
     assert process.returncode == 1
-    assert "its worker died" in errors
+    assert "A worker died" in errors
+    assert {line["replies"] for line in metrics(tmp_path)} == {3}
     assert "Traceback" not in errors
 
 

@@ -36,6 +36,31 @@ def test_a_finished_run_goes_on_when_given_more_rounds(tmp_path, four_rounds):
     assert_same_run(tmp_path, four_rounds)
 
 
+def test_scoring_less_often_changes_no_weight_and_still_scores_the_last_round(tmp_path, four_rounds):
+    train(tmp_path, "federation.rounds=4", "federation.evaluate_every=3")
+    assert model_bytes(tmp_path) == model_bytes(four_rounds)
+    third, fourth = (line["accuracy"] for line in metrics(four_rounds)[2:])
+    assert [line["accuracy"] for line in metrics(tmp_path)] == [None, None, third, fourth]
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), MemoryError(), None])
+def test_a_site_out_of_memory_names_the_setting_and_loses_no_round(tmp_path, four_rounds, monkeypatch, error):
+    honest = TRAINERS["fedlnl"].train
+
+    def greedy(self):
+        if (self.visit.envelope.round, self.visit.site.name) == (3, "site-1"):
+            raise error or torch.empty(2**60, dtype=torch.uint8)
+        return honest(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TRAINERS["fedlnl"], "train", greedy)
+        with pytest.raises(FedLNLError, match=r"Round 3 stopped at site-1: .*lower runtime\.workers"):
+            train(tmp_path, "federation.rounds=4", "federation.evaluate_every=9")
+    assert train(tmp_path).accuracy == metrics(four_rounds)[1]["accuracy"]
+    train(tmp_path, "federation.rounds=4")
+    assert model_bytes(tmp_path) == model_bytes(four_rounds)
+
+
 def test_a_run_s_config_repeats_it(tmp_path, four_rounds):
     fedlnl.train(config=four_rounds / "config.yaml", out=tmp_path, progress=False)
     assert_same_run(tmp_path, four_rounds)

@@ -1,0 +1,31 @@
+"""Holding on to memory between steps, and recognising when there is none left."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+
+REMEDY = "lower runtime.workers, or in a new run train.batch_size"
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@cache
+def keep_freed_memory() -> None:
+    """By default glibc hands a step's activations back to the system, and the next step faults every page in again.
+
+    This changes the whole process, so it is for our own processes and never for a caller's.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a class for it only on a GPU, and not even there when a context cannot be made."""
+    said = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in ("can't allocate memory", "not enough memory", "out of memory")
+    )
+    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)

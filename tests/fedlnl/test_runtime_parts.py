@@ -1,0 +1,61 @@
+import multiprocessing
+from types import SimpleNamespace
+
+import pytest
+import torch
+from flwr.app import Message
+from support import settings
+
+from common.devices import choose_device
+from common.messages import TRAIN, pack, tensors_in, to_record, values_in
+from fedlnl.runtimes import resources
+from fedlnl.runtimes.channel import Channel
+from fedlnl.runtimes.local import InProcessGrid
+from fedlnl.runtimes.packing import pack_content, unpack_content
+from fedlnl.runtimes.simulation import federation_config
+
+
+def test_a_channel_sends_shared_weights_once_and_new_ones_anew():
+    InProcessGrid(1, None)  # gives messages their run
+    first, second = (to_record({"w": torch.full((4,), value)}) for value in (1.0, 2.0))
+    near, far = map(Channel, multiprocessing.Pipe())
+    with far:
+        with near:
+            for number, weights in enumerate((first, first, second, first)):
+                near.send(Message(pack({"number": number}, weights=weights), 2, TRAIN))
+        contents = [far.receive().content for _ in range(4)]
+        with pytest.raises(EOFError):
+            far.receive()
+    assert [values_in(content)["number"] for content in contents] == [0, 1, 2, 3]
+    assert [float(tensors_in(content, "weights")["w"][0]) for content in contents] == [1, 1, 2, 1]
+    assert contents[0]["weights"] is contents[1]["weights"]
+
+
+def test_packing_joins_the_arrays_and_loses_nothing():
+    content = pack({"rows": 3, "name": "é"}, weights={"a": torch.arange(3.0), "n": torch.tensor(2)}, arrays={})
+    packed = pack_content(content)
+    assert [len(record) for record in packed.array_records.values()] == [1]
+    assert unpack_content(packed) == content
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(resources, "cpu_count", lambda: 16)
+
+
+def test_workers_take_the_gpus_in_turn_unless_one_is_named(two_gpus):
+    assert [choose_device("auto", worker).index for worker in range(3)] == [0, 1, 0]
+    assert [choose_device("cuda:1", worker).index for worker in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "workers", "share"),
+    [([], 10, 0.2), (["runtime.workers=3"], 3, 0.5), (["runtime.gpus_per_site=0.1"], 10, 0.1), (["device=cpu"], 10, 0)],
+)
+def test_simulated_sites_share_the_gpus(two_gpus, words, workers, share):
+    chosen = settings("runtime=simulation", *words)
+    stage = SimpleNamespace(settings=chosen, resources=resources.plan_resources(chosen, 50), site_names=range(50))
+    config = federation_config(stage)
+    assert (config["init-args-num-cpus"], config["client-resources-num-gpus"]) == (workers, share)
