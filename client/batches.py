@@ -1,14 +1,18 @@
 """Shuffled, augmented batches, cut from a site's tensors where they lie."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+_VALUES_AT_ONCE_ON_A_CPU, _VALUES_AT_ONCE_ON_A_GPU = 2**19, 2**23
+_MOST_BATCHES_AT_ONCE = 16  # a table's few columns may expand to thousands of features
+
 
 class Batch(NamedTuple):
     inputs: Tensor
+    """Preprocessed, as `Classifier.logits` takes them."""
     labels: Tensor
     rows: Tensor
     """Where each example stands among the site's rows."""
@@ -23,7 +27,11 @@ class Source(NamedTuple):
 
 
 def epoch_batches(
-    source: Source, batch_size: int, max_shift: int | None, generator: torch.Generator
+    source: Source,
+    batch_size: int,
+    max_shift: int | None,
+    generator: torch.Generator,
+    preprocess: Callable[[Tensor], Tensor],
 ) -> Iterator[Batch]:
     """Yield every row once, on the labels' device. With `max_shift`, images are shifted and flipped at random."""
     store, positions, labels = source
@@ -33,12 +41,16 @@ def epoch_batches(
     if max_shift is not None:
         offsets = torch.randint(2 * max_shift + 1, (len(labels), 2), generator=generator).to(device)
         flips = (torch.rand(len(labels), generator=generator) < 0.5).to(device)
-    for start in range(0, len(labels), batch_size):
-        part = slice(start, start + batch_size)
-        batch = store.index_select(0, positions[part]).to(device)
+    # Several batches are prepared at once, as on a small one each operation costs more to start than to run.
+    values = _VALUES_AT_ONCE_ON_A_CPU if device.type == "cpu" else _VALUES_AT_ONCE_ON_A_GPU
+    stride = batch_size * max(1, min(_MOST_BATCHES_AT_ONCE, values // (batch_size * store[0].numel())))
+    for start in range(0, len(labels), stride):
+        part = slice(start, start + stride)
+        rows = store.index_select(0, positions[part]).to(device)
         if max_shift is not None:
-            batch = shift_and_flip(batch, offsets[part], flips[part], max_shift)
-        yield Batch(batch, labels[order[part]], order[part])
+            rows = shift_and_flip(rows, offsets[part], flips[part], max_shift)
+        columns = preprocess(rows), labels[order[part]], order[part]
+        yield from map(Batch, *(column.split(batch_size) for column in columns))
 
 
 def shift_and_flip(images: Tensor, offsets: Tensor, flips: Tensor, padding: int) -> Tensor:

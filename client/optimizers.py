@@ -1,49 +1,45 @@
 """The local optimisers. Momentum starts afresh at each visit, as the weights have moved since the last."""
 
 from functools import lru_cache
+from itertools import compress
 
 import torch
-from torch import Tensor, nn
-from torch.optim.sgd import sgd
+from torch import nn
 
 from common.settings import TrainSettings
 
 
 class ReusedSGD:
-    """PyTorch's fused SGD step without its Optimizer class, which takes seconds to import and adds to every step."""
+    """PyTorch's fused SGD kernel without its Optimizer class, which takes seconds to import and adds to every step."""
 
     def __init__(self, network: nn.Module, settings: TrainSettings) -> None:
-        self._settings, self._lr = settings, settings.lr
-        self._velocities: dict[Tensor, Tensor] = {
-            parameter: torch.zeros_like(parameter) if settings.momentum else parameter.new_zeros(())
-            for parameter in network.parameters()
-        }
+        self._settings, self._lr, self._parameters = settings, settings.lr, list(network.parameters())
+        self._values = [parameter.detach() for parameter in self._parameters]
+        self._velocities = [torch.zeros_like(values) for values in self._values] if settings.momentum else []
 
     def restart(self, lr: float) -> None:
         self._lr = lr
-        for velocity in self._velocities.values():
+        for velocity in self._velocities:
             velocity.zero_()
 
-    @torch.no_grad()
     def step(self) -> None:
-        gradients = {each: each.grad for each in self._velocities if each.grad is not None}
-        parameters, momentum = list(gradients), self._settings.momentum
-        sgd(
-            parameters,
-            list(gradients.values()),
-            [self._velocities[each] if momentum else None for each in parameters],
-            fused=_can_fuse(parameters),
-            foreach=False,
+        gradients = [parameter.grad for parameter in self._parameters]
+        used = [gradient is not None for gradient in gradients]  # a backbone may have layers that it skips
+        torch._fused_sgd_(
+            list(compress(self._values, used)),
+            [gradient for gradient in gradients if gradient is not None],
+            list(compress(self._velocities, used)),
             lr=self._lr,
-            momentum=momentum,
+            momentum=self._settings.momentum,
             weight_decay=self._settings.weight_decay,
             dampening=0,
             nesterov=False,
             maximize=False,
+            is_first_step=False,
         )
 
     def zero_grad(self) -> None:
-        for parameter in self._velocities:
+        for parameter in self._parameters:
             parameter.grad = None
 
 
@@ -56,11 +52,5 @@ def fresh_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> R
         optimizer = _reused_sgd(network, settings)
         optimizer.restart(lr)
         return optimizer
-    parameters = list(network.parameters())
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    betas = settings.momentum, 0.999
-    return adam(parameters, lr, betas, weight_decay=settings.weight_decay, fused=_can_fuse(parameters))
-
-
-def _can_fuse(parameters: list[Tensor] | list[nn.Parameter]) -> bool:
-    return parameters[0].device.type in ("cpu", "cuda")
+    return adam(network.parameters(), lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=True)

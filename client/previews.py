@@ -37,14 +37,14 @@ def previews(site: Site, rows: Sequence[int]) -> list[Preview]:
 
 def _picture(site: Site, row: int) -> bytes:
     """Prefer the file, which is sharper than what the model saw and has its true proportions."""
-    pixels = site.data.raw[row : row + 1].inputs[0]
+    pixels = site.data.raw.store[site.data.raw.positions[row]]
     image = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
     if site.data.source:
         with suppress(Exception):
             image = load_image(site.data.source / site.data.ids[row], _THUMBNAIL_SIDE)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     encoded = io.BytesIO()
-    image.save(encoded, "PNG" if max(image.size) <= _LOSSLESS_SIDE else "JPEG", quality=85)
+    image.save(encoded, "PNG" if max(image.size) <= _LOSSLESS_SIDE else "JPEG", quality=85, compress_level=1)
     return encoded.getvalue()
 
 

@@ -1,6 +1,7 @@
 """The one local training loop, which every method runs with its own loss."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -18,17 +19,24 @@ def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
     optimizer = fresh_optimizer(network, settings, visit.values["lr"])
     # A stream of its own, so that all methods see the same batches whatever else they draw.
     generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
+    batches = partial(
+        epoch_batches, visit.site.source, settings.batch_size, _max_shift(visit), generator, visit.classifier.preprocess
+    )
     total = torch.zeros((), device=visit.site.device)
     for _ in range(settings.epochs):
         network.train()
-        for batch in epoch_batches(visit.site.source, settings.batch_size, _max_shift(visit), generator):
-            if len(batch.labels) == 1:
+        losses, size = [], 0
+        for batch in batches():
+            if (size := len(batch.labels)) == 1:
                 _freeze_batch_norm(network)
             loss = batch_loss(batch)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-            total.add_(loss.detach(), alpha=len(batch.labels))
+            losses.append(loss.detach())
+        # Only the last batch may be short.
+        stacked = torch.stack(losses)
+        total += settings.batch_size * stacked[:-1].sum() + size * stacked[-1]
     return total / (settings.epochs * len(visit.site.rows))
 
 

@@ -1,4 +1,4 @@
-"""A network with its preprocessing: stored rows in, logits out."""
+"""A network with its preprocessing: from stored rows to logits."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,9 +37,9 @@ class Standardise(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if rows.ndim != 4:
             return (rows.float() - self.mean) / self.std
-        # Repeated along a line of pixels, because an innermost loop over three channels is not vectorised.
-        mean, std = self.mean.repeat(rows.shape[2], 1), self.std.repeat(rows.shape[2], 1)
-        return (rows.float() - mean).div_(std).permute(0, 3, 1, 2)
+        # Spread over a whole image, because an innermost loop over three channels is not vectorised.
+        mean, std = (each.expand(rows.shape[1:]).contiguous() for each in (self.mean, self.std))
+        return rows.to(torch.float32, copy=True).sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
 class ExpandTable(Standardise):
@@ -97,9 +97,8 @@ class Classifier:
     def weights(self) -> Tensors:
         return copy_weights(self.network)
 
-    def logits(self, rows: Tensor) -> Tensor:
-        """Take uint8 images (N, H, W, C) or features (N, F). Logits are float32, so losses are too."""
-        inputs = self.preprocess(rows)
+    def logits(self, inputs: Tensor) -> Tensor:
+        """Take what `preprocess` makes of stored rows. Logits are float32, so losses are too."""
         with torch.autocast(self.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
             return self.network(inputs).float()
 
@@ -108,7 +107,8 @@ class Classifier:
         self.network.eval()
         for block in rows.blocks(self._prediction_batch):
             with torch.no_grad():
-                probs = self.logits(torch.from_numpy(block.inputs).to(self.device)).softmax(1).cpu()
+                inputs = self.preprocess(torch.from_numpy(block.inputs).to(self.device))
+                probs = self.logits(inputs).softmax(1).cpu()
             yield block, probs
 
     def confusion(self, rows: Rows) -> np.ndarray:

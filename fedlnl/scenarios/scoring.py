@@ -27,11 +27,17 @@ def score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequenc
         scores["transition_error"] = transition_error(torch.tensor(learned[present]), torch.tensor(realised[present]))
     ids, label_scores = _read_label_scores(out, finished, truth.ids)
     if len(set(wrong[ids].tolist())) == 2:
-        from sklearn.metrics import average_precision_score, roc_auc_score
-
-        scores["label_auroc"] = float(roc_auc_score(wrong[ids], -label_scores))
-        scores["label_average_precision"] = float(average_precision_score(wrong[ids], -label_scores))
+        scores["label_auroc"], scores["label_average_precision"] = ranking_quality(wrong[ids], label_scores)
     return {"noise_rate": float(wrong[rows].mean()), **scores}
+
+
+def ranking_quality(wrong: np.ndarray, label_scores: np.ndarray) -> tuple[float, float]:
+    """Return the AUROC and the average precision. Importing scikit-learn's would take longer than a short run."""
+    _, levels = np.unique(label_scores, return_inverse=True)
+    hits, rows = np.bincount(levels, wrong), np.bincount(levels)
+    found, misses = hits.cumsum(), rows - hits
+    auroc = (misses * (found - hits / 2)).sum() / (hits.sum() * misses.sum())
+    return float(auroc), float((hits * found / rows.cumsum()).sum() / hits.sum())
 
 
 def _read_label_scores(out: Path, sites: Sequence[str], all_ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

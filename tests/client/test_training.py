@@ -54,7 +54,11 @@ def test_one_fedlnl_step_by_hand(scale, weight):
 @pytest.mark.parametrize("method", TRAINERS)
 def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkeypatch):
     """Meta tensors have no values and mix with no CPU tensor, so this finds what would stall or break a GPU."""
-    monkeypatch.setattr(torch, "_sample_dirichlet", torch.empty_like)  # it has a CUDA kernel, but no meta one
+    # These have CUDA kernels, but no meta ones.
+    monkeypatch.setattr(torch, "_sample_dirichlet", torch.empty_like)
+    monkeypatch.setattr(
+        torch, "_fused_sgd_", lambda values, gradients, *_, **__: torch._foreach_sub_(values, gradients)
+    )
     on_meta = trainer(f"method={method}", "model=cnn", "train.batch_size=2", device="meta")
     assert run_epochs(on_meta.visit, on_meta.batch_loss).device.type == "meta"
 
@@ -90,7 +94,7 @@ def test_shift_and_flip_by_hand():
 
 def test_an_epoch_yields_each_row_once_with_its_label():
     source = Source(torch.arange(-2.0, 9)[:, None], torch.arange(2, 9), torch.arange(7))
-    batches = list(epoch_batches(source, 3, None, torch.Generator()))
+    batches = list(epoch_batches(source, 3, None, torch.Generator(), lambda rows: rows))
     assert [len(batch.labels) for batch in batches] == [3, 3, 1]
     assert sorted(torch.cat([batch.rows for batch in batches]).tolist()) == list(range(7))
     assert all(batch.inputs[:, 0].tolist() == batch.labels.tolist() == batch.rows.tolist() for batch in batches)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
 from support import as_file, blobs, settings, train
 
 from common.errors import InputError
@@ -12,6 +13,7 @@ from fedlnl.scenarios import look_alikes
 from fedlnl.scenarios.noise import corrupt, noise_matrix, realised_matrix
 from fedlnl.scenarios.partitions import partition
 from fedlnl.scenarios.scenario import build_scenario
+from fedlnl.scenarios.scoring import ranking_quality
 
 LABELS = np.arange(600) % 6
 
@@ -126,3 +128,12 @@ def test_what_cannot_run_is_refused_before_any_file_is_written(tmp_path, words, 
     with pytest.raises(InputError, match=message):
         train(tmp_path / "run", *as_file(tmp_path, blobs()), *words.split())
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_ranking_is_scored_as_scikit_learn_scores_it_ties_too(seed):
+    rng = np.random.default_rng(seed)
+    wrong = rng.random(60) < 0.3
+    scores = (rng.random(60) - 0.3 * wrong).round(1)
+    expected = roc_auc_score(wrong, -scores), average_precision_score(wrong, -scores)
+    assert ranking_quality(wrong, scores) == pytest.approx(expected)
