@@ -62,6 +62,8 @@ def load_yaml(path: Path) -> dict[str, Any]:
 
 def from_file(path: Path) -> Flat:
     content = load_yaml(path)
+    if not content:
+        raise InputError(f"{path} holds no settings. Restore it, or leave out --config.")
     # A run's config.yaml has these two beside its settings.
     check_format(path, content.pop("format_version", 1))
     content.pop("versions", None)

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from common.data.listing import LABEL_NAMES
+from common.data.names import fold_column
 from common.errors import InputError, count, listing
 from common.files import write_text
 from common.settings import check_site_name
@@ -50,6 +52,10 @@ def write_config(paths: Sequence[Path], test: Path | None, label: str | None, id
     sites = _name_sites({path: described.get(path) or load_profile(path) for path in site_paths})
     test_profile = (described.get(test) or load_profile(test)).model_copy(update={"site": "test"}) if test else None
     draft = draft_data(list(sites.values()), test_profile)
+    if not label and (guess := draft.data.get("label")) and fold_column(guess) not in LABEL_NAMES and described:
+        draft.notes.append(
+            f'"{guess}" is taken as the label for its place and its few values. If it is not, use --label.'
+        )
 
     def located(path: Path | None) -> str | None:
         return Path(os.path.relpath(path, out.parent)).as_posix() if path in described else None

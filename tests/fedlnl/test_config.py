@@ -125,3 +125,9 @@ def test_the_caller_s_own_hydra_is_left_alone(tmp_path):
     with initialize_config_dir(str(tmp_path), version_base="1.3"):
         assert settings().method.name
         assert compose("theirs").answer == 42
+
+
+def test_an_empty_config_does_not_quietly_train_the_demo(tmp_path):
+    (tmp_path / "empty.yaml").write_text("# lost in an export\n")
+    with pytest.raises(InputError, match="holds no settings"):
+        resolve_settings({}, tmp_path / "empty.yaml")

@@ -144,3 +144,9 @@ def test_a_row_keeps_its_side_when_others_come():
     ids = [f"{number:06}" for number in range(5000)]
     assert hold_out(ids, 0.2)[:1000].tolist() == hold_out(ids[:1000], 0.2).tolist()
     assert hold_out(ids, 0.2).mean() == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_constant_last_column_is_not_taken_as_the_label_and_the_guess_is_named(tmp_path):
+    header, *rows = people(40)[0]
+    table = write_table(tmp_path / "north.csv", [[*header, "remarks"], *([*row, "checked"] for row in rows)])
+    assert '"status" is taken as the label' in write_config([table], None, None, None, tmp_path / "shared.yaml")
