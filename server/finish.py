@@ -16,13 +16,14 @@ from common.errors import listing
 from common.files import read_json, write_json
 from common.work import progress_logger
 from server.forms import ReplyForm
+from server.link import OnReply
 from server.roster import Member, Roster
 from server.transport import Reminder
 
 logger = logging.getLogger("fedlnl.server")
 
 Totals = dict[str, dict[str, Any]]
-TimedAsk = Callable[[float | None, Sequence[Message], ReplyForm], dict[str, Message]]
+TimedAsk = Callable[[float | None, Sequence[Message], ReplyForm, OnReply], object]
 
 _FORM = ReplyForm(numbers=("wrong_share", "corrected", "confirmed", "excluded", "skipped"), counts=("flagged",))
 _POLL_SECONDS = 0.2
@@ -38,9 +39,13 @@ class Finish:
 
     def with_members(self, timeout: float | None) -> Totals:
         """Ask the sites that are in, once. A site's totals are None if it did not finish."""
-        members = dict(self._roster.members)
-        totals = self._hand_over(list(members.values()), timeout)
-        return {name: totals.get(name) or _totals(member, {}) for name, member in sorted(members.items())}
+        totals = {name: _totals(member, {}) for name, member in sorted(self._roster.members.items())}
+
+        def note(member: Member, reply: Message) -> None:
+            totals[member.name] = _totals(member, messages.values_in(reply.content))
+
+        self._hand_over(list(self._roster.members.values()), timeout, note)
+        return totals
 
     def with_whoever_comes(self, record: Path, rounds: int, timeout: float | None) -> Totals:
         """Serve real sites until each has the model. `record` remembers who has, from one start to the next.
@@ -51,6 +56,14 @@ class Finish:
         totals: Totals = stored["sites"] if stored.get("rounds") == rounds else {}
         served = set(totals) if set(self._roster.expected()) - set(totals) else set()
         deadline, reminder, tried = time.monotonic() + (timeout or math.inf), Reminder(at_once=True), set[int]()
+
+        def note(member: Member, reply: Message) -> None:
+            # At once, because the site exits now, while another may still take long.
+            served.add(member.name)
+            totals[member.name] = _totals(member, messages.values_in(reply.content))
+            write_json(record, {"rounds": rounds, "sites": totals})
+            progress_logger.info("%s has the final model", member.name)
+
         while (lacking := set(self._roster.expected()) - served) and (left := deadline - time.monotonic()) > 0:
             self._roster.refresh()
             fresh = [member for member in self._roster.members.values() if member.node_id not in tried]
@@ -59,22 +72,13 @@ class Finish:
                 time.sleep(_POLL_SECONDS)
                 continue
             tried.update(member.node_id for member in fresh)
-            finished = self._hand_over(fresh, left if timeout else None)
-            served, totals = served | set(finished), totals | finished
-            write_json(record, {"rounds": rounds, "sites": totals})
-            for name in finished:
-                progress_logger.info("%s has the final model", name)
+            self._hand_over(fresh, left if timeout else None, note)
         members = self._roster.members
         return {name: totals.get(name) or _totals(members.get(name), {}) for name in sorted(self._roster.expected())}
 
-    def _hand_over(self, members: list[Member], timeout: float | None) -> Totals:
+    def _hand_over(self, members: list[Member], timeout: float | None, note: OnReply) -> None:
         requests = [Message(messages.pack(None, **self._groups), each.node_id, messages.FINISH) for each in members]
-        replies = self._ask(timeout, requests, _FORM)
-        return {
-            member.name: _totals(member, messages.values_in(replies[member.name].content))
-            for member in members
-            if member.name in replies
-        }
+        self._ask(timeout, requests, _FORM, note)
 
 
 def _totals(member: Member | None, values: dict[str, Any]) -> dict[str, Any]:

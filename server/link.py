@@ -1,7 +1,7 @@
 """The server's line to its sites: it stamps each request, and lets only sound replies through."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from flwr.app import ConfigRecord, Message
@@ -11,10 +11,12 @@ from common.classifier import Tensors
 from common.errors import listing
 from common.messages import Envelope, Job
 from server.forms import ReplyForm
-from server.roster import Roster
+from server.roster import Member, Roster
 from server.transport import Reminder, Transport
 
 logger = logging.getLogger("fedlnl.server")
+
+OnReply = Callable[[Member, Message], None]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Link:
         place: tuple[int, int, int],
         accepted: dict[str, tuple[int, int]],
         timeout: float | None,
+        on_good: OnReply | None = None,
     ) -> Replies:
         """`place` is the round, attempt and step; `accepted` holds each site's last accepted round and step."""
         server_round, attempt, step = place
@@ -75,4 +78,6 @@ class Link:
                 logger.warning("Round %d: %s is left out: %s", server_round, member.name, fault)
             elif isinstance(reply, Message):
                 good[member.name] = reply
+                if on_good:
+                    on_good(member, reply)
         return Replies(dict(sorted(good.items())), dict(sorted(faults.items())))

@@ -24,7 +24,7 @@ from server.checkpoints import Checkpoint, CheckpointFolder
 from server.evaluation import Evaluator
 from server.finish import Finish
 from server.forms import ReplyForm
-from server.link import Link, Replies
+from server.link import Link, OnReply, Replies
 from server.origin import Origin
 from server.results import Metrics, MetricsFile, summarise
 from server.roster import Expected, Roster
@@ -169,10 +169,16 @@ class RoundLoop:
         return scores
 
     def _ask(
-        self, server_round: int, timeout: float | None, requests: Sequence[Message], form: ReplyForm
+        self,
+        server_round: int,
+        timeout: float | None,
+        requests: Sequence[Message],
+        form: ReplyForm,
+        on_good: OnReply | None = None,
     ) -> dict[str, Message]:
         """Exchange messages that change no state, and that need no quorum."""
-        return self._link.exchange(requests, form, (server_round, 0, 0), self._checkpoint.accepted, timeout).good
+        place = server_round, 0, 0
+        return self._link.exchange(requests, form, place, self._checkpoint.accepted, timeout, on_good).good
 
     def _finish(self) -> None:
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out

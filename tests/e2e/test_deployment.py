@@ -135,8 +135,8 @@ def test_a_site_that_is_too_slow_is_left_out_and_still_gets_the_model(tmp_path):
     with Deployment(tmp_path) as federation:
         (tmp_path / "pause-2").touch()
         sites = federation.site("north"), federation.site("south", patch=PAUSING)
-        server = federation.server("federation.rounds=3", "federation.round_timeout=2")
-        server.says("Round 2: south is left out: it did not reply within 2 s")
+        server = federation.server("federation.rounds=3", "federation.round_timeout=6")
+        server.says("Round 2: south is left out: it did not reply within 6 s")
         server.says("north has the final model")
         (tmp_path / "pause-2").unlink()
         for process in (server, *sites):

@@ -16,13 +16,16 @@ JOB = ("partition.sites=4", "federation.rounds=6", "threads=1", "precision=fp32"
 ISOLATED = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "--map-root-user")
 SCRIPT = """
 ip link set lo up
-node="--num-cpus=1 --object-store-memory=200000000 --node-ip-address=127.0.0.1 --disable-usage-stats"
-ray start --head --port=6379 --include-dashboard=false $node
-ray start --address=127.0.0.1:6379 $node
-fedlnl train runtime=simulation runtime.address=127.0.0.1:6379 "$@"
+ip address add 10.99.0.1/32 dev lo
+ip address add 10.99.0.2/32 dev lo
+unset RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER
+node="--num-cpus=1 --object-store-memory=200000000 --disable-usage-stats"
+ray start --head --port=6379 --include-dashboard=false --node-ip-address=10.99.0.1 $node
+ray start --address=10.99.0.1:6379 --node-ip-address=10.99.0.2 $node
+fedlnl train runtime=simulation runtime.address=10.99.0.1:6379 "$@"
 python -c "
 import ray
-ray.init('127.0.0.1:6379')
+ray.init('10.99.0.1:6379')
 for actor in ray._private.state.actors().values():
     print('actor on', actor['Address']['NodeID'])
 "
