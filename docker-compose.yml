@@ -30,10 +30,10 @@ services:
 
   server:
     <<: *party
-    command: [fedlnl, server, bundle, data.test=data, federation.min_replies=3, --out, results]
+    command: [fedlnl, server, bundle, data.test=data, data.validation=null, federation.min_replies=3, --out, results]
     volumes: [server:/work]
     healthcheck:
-      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8443), 5)"]
+      test: [CMD-SHELL, "python -c \"import socket; socket.create_connection(('127.0.0.1', 8443), 5)\""]
       interval: 10s
       start_period: 2m
 
