@@ -17,7 +17,7 @@ from common.files import read_json, write_json
 from common.work import progress_logger
 from server.forms import ReplyForm
 from server.link import OnReply
-from server.roster import Member, Roster
+from server.roster import MOST_ASKED_AT_ONCE, Member, Roster
 from server.transport import Reminder
 
 logger = logging.getLogger("fedlnl.server")
@@ -44,7 +44,9 @@ class Finish:
         def note(member: Member, reply: Message) -> None:
             totals[member.name] = _totals(member, messages.values_in(reply.content))
 
-        self._hand_over(list(self._roster.members.values()), timeout, note)
+        members = list(self._roster.members.values())
+        for start in range(0, len(members), MOST_ASKED_AT_ONCE):
+            self._hand_over(members[start : start + MOST_ASKED_AT_ONCE], timeout, note)
         return totals
 
     def with_whoever_comes(self, record: Path, rounds: int, timeout: float | None) -> Totals:

@@ -20,6 +20,9 @@ logger = logging.getLogger("fedlnl.server")
 Expected = Callable[[], Collection[str]]
 """Returns the names of the sites that may take part now."""
 
+MOST_ASKED_AT_ONCE = 500
+"""When every site is asked, it is in turns, so that memory does not grow with their number."""
+
 _MAX_SITE_ROWS = 10**9
 _REHEARSAL_JOIN_SECONDS = 600
 _POLL_SECONDS = 0.05
@@ -93,10 +96,10 @@ class Roster:
         for name in [name for name, member in self.members.items() if member.node_id not in self._key_names]:
             logger.warning("%s has disconnected", name)
             del self.members[name]
-        if new := sorted(self._key_names.keys() - self._seen):
+        if new := sorted(self._key_names.keys() - self._seen)[: MOST_ASKED_AT_ONCE - len(self._hellos)]:
             ids = self._grid.push_messages([Message(messages.pack(), node, messages.HELLO) for node in new])
             self._hellos |= {message_id: node for message_id, node in zip(ids, new, strict=True) if message_id}
-        self._seen = set(self._key_names)
+        self._seen = self._seen.intersection(self._key_names).union(new)
         self._hellos = {message_id: node for message_id, node in self._hellos.items() if node in self._seen}
         while self._hellos and (replies := list(self._grid.pull_messages(self._hellos.keys()))):
             for reply in replies:

@@ -27,6 +27,7 @@ from fedlnl.runtimes.resources import Resources
 from server.task import Task
 
 _TENSOR_GROUPS = ("first_weights", "scaling", "frozen_weights")
+_SITES_KEPT_OPEN = 500
 
 
 class Stage:
@@ -38,7 +39,7 @@ class Stage:
         self.resources = Resources(**self._plan["resources"])
         self.site_names: list[str] = self._plan["sites"]
         self._encoding = Encoding(**self._plan["encoding"])
-        self._sites: dict[int, Site] = {}
+        self.site = lru_cache(_SITES_KEPT_OPEN)(self._open_site)
         self._map = cache(map_array)
 
     def task(self) -> Task:
@@ -54,22 +55,20 @@ class Stage:
             **{name: safetensors.torch.load((self.folder / name).read_bytes()) for name in _TENSOR_GROUPS},
         )
 
-    def site(self, number: int, worker: int = 0) -> Site:
+    def _open_site(self, number: int, worker: int = 0) -> Site:
         """Return a site, whose rows are a view of a shared file. `worker` decides which GPU it uses."""
-        if number not in self._sites:
-            name = self.site_names[number]
-            self._sites[number] = Site(
-                name=name,
-                classes=self._plan["classes"],
-                encoding=self._encoding,
-                data=self._site_data(number),
-                data_settings=self.settings.data,
-                out=self.out / "sites" / name,
-                state_folder=self.out / "checkpoint" / "sites" / name,
-                device=choose_device(self.settings.device, worker),
-                threads=self.resources.threads,
-            )
-        return self._sites[number]
+        name = self.site_names[number]
+        return Site(
+            name=name,
+            classes=self._plan["classes"],
+            encoding=self._encoding,
+            data=self._site_data(number),
+            data_settings=self.settings.data,
+            out=self.out / "sites" / name,
+            state_folder=self.out / "checkpoint" / "sites" / name,
+            device=choose_device(self.settings.device, worker),
+            threads=self.resources.threads,
+        )
 
     def _site_data(self, number: int) -> SiteData:
         with (self.folder / "sites.jsonl").open("rb") as file:

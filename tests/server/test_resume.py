@@ -61,6 +61,14 @@ def test_a_site_out_of_memory_names_the_setting_and_loses_no_round(tmp_path, fou
     assert model_bytes(tmp_path) == model_bytes(four_rounds)
 
 
+def test_asking_the_sites_in_turns_misses_none(tmp_path, four_rounds, monkeypatch):
+    for module in ("roster", "finish"):
+        monkeypatch.setattr(f"server.{module}.MOST_ASKED_AT_ONCE", 2)
+    sites = train(tmp_path, "federation.rounds=4").summary["details"]["sites"]
+    assert [site["flagged"] is None for site in sites.values()] == [False] * 3
+    assert_same_run(tmp_path, four_rounds)
+
+
 def test_a_run_s_config_repeats_it(tmp_path, four_rounds):
     fedlnl.train(config=four_rounds / "config.yaml", out=tmp_path, progress=False)
     assert_same_run(tmp_path, four_rounds)
