@@ -1,5 +1,6 @@
 """What the benchmarks share: running a command while watching its time, its memory and its rounds. Linux only."""
 
+import os
 import subprocess
 import sysconfig
 import time
@@ -20,6 +21,7 @@ FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 @dataclass(frozen=True)
 class Watched:
     seconds: float
+    """Of processor time, in all processes."""
     peaks: dict[int, int]
     """The most bytes in use while so many rounds were finished."""
 
@@ -43,9 +45,14 @@ def finished_rounds(run: Path) -> int:
     return path.read_bytes().count(b"\n") if path.exists() else 0
 
 
+def _processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def watch_training(words: Sequence[object], run: Path, environment: Mapping[str, str] | None = None) -> Watched:
     arguments, log = [FEDLNL, "train", *map(str, words), "--out", str(run)], run.with_suffix(".log")
-    started, peaks = time.perf_counter(), dict[int, int]()
+    started, peaks = _processor_seconds(), dict[int, int]()
     with log.open("wb") as output, psutil.Popen(arguments, stdout=output, stderr=output, env=environment) as process:
         while process.poll() is None:
             rounds = finished_rounds(run)
@@ -53,7 +60,7 @@ def watch_training(words: Sequence[object], run: Path, environment: Mapping[str,
             time.sleep(0.2)
     if process.returncode:
         raise SystemExit(log.read_text())
-    return Watched(time.perf_counter() - started, peaks)
+    return Watched(_processor_seconds() - started, peaks)
 
 
 def fedlnl(*words: object, environment: Mapping[str, str] | None = None) -> str:

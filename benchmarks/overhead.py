@@ -7,6 +7,7 @@ checking the replies, scoring and the checkpoint; stock Flower runs without any 
 """
 
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -21,8 +22,10 @@ from measuring import FEDLNL, fedlnl, finished_rounds, print_header, print_row, 
 from fedlnl.runtimes.children import child_environment, running
 from fedlnl.runtimes.superlink import free_port
 
-ROUNDS, STOCK_ROUNDS = 5, 3
+ROUNDS, STOCK_ROUNDS = 3, 3
 JOB = (f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")
+# Only a ResNet needs this import, which must not count as copies of the model.
+WITH_TORCHVISION = sys.executable, "-P", "-c", "import torchvision, fedlnl.cli.main; fedlnl.cli.main.main()"
 
 
 def split(folder: Path, sites: int) -> Path:
@@ -46,7 +49,7 @@ def split(folder: Path, sites: int) -> Path:
 def follow(words: list[object], run: Path) -> tuple[list[float], int]:
     """Return the seconds from each round's end to the next, and the process's peak resident memory by then."""
     ends, peak, quiet = list[float](), 0, subprocess.DEVNULL
-    with psutil.Popen([FEDLNL, *map(str, words), "--out", str(run)], stdout=quiet, stderr=quiet) as process:
+    with psutil.Popen([*WITH_TORCHVISION, *map(str, words), "--out", str(run)], stdout=quiet, stderr=quiet) as process:
         while process.poll() is None:
             if finished_rounds(run) > len(ends):
                 ends.append(time.monotonic())

@@ -44,7 +44,9 @@ KINDS = {"table": (write_table, 100_000, "mlp"), "images": (write_images, 10_000
 
 
 def main(kinds: list[str]) -> None:
-    print_header("Data", "Rows", "Seconds", "Seconds a row, without start-up, against the smaller", "Peak memory")
+    print_header(
+        "Data", "Rows", "Processor seconds", "Seconds a row, without start-up, against the smaller", "Peak memory"
+    )
     for kind in kinds or KINDS:
         write, small, model = KINDS[kind]
         seconds: dict[int, float] = {}

@@ -8,7 +8,7 @@ import torch
 
 REMEDY = "lower runtime.workers, or in a new run train.batch_size"
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @cache
@@ -17,10 +17,18 @@ def keep_freed_memory() -> None:
 
     This changes the whole process, so it is for our own processes and never for a caller's.
     """
+    _tune_malloc({_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**30})  # the first can go no higher
+
+
+def share_one_heap() -> None:
+    """For the server, where the 5 MiB pieces of large messages would otherwise pile up in the heap of each thread."""
+    _tune_malloc({_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**23, _M_TRIM_THRESHOLD: 2**26})
+
+
+def _tune_malloc(options: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+        for option, value in options.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

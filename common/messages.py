@@ -93,7 +93,7 @@ def to_tensors(record: ArrayRecord) -> Tensors:
 
 def view_of(array: Array) -> np.ndarray:
     header = _npy_header(array.dtype, tuple(array.shape))
-    if not array.data.startswith(header):
+    if array.data[: len(header)] != header:
         return array.numpy()
     return np.frombuffer(array.data, array.dtype, offset=len(header)).reshape(array.shape)
 

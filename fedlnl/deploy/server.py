@@ -7,6 +7,7 @@ from pathlib import Path
 
 from common.backbones import wants_backbone
 from common.errors import InputError
+from common.memory import share_one_heap
 from common.settings import Settings
 from common.work import progress_logger
 from fedlnl import run_folder
@@ -35,6 +36,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
     out = out or run_folder.default_folder(settings, identity=bundle.facts["id"])
     run_folder.check_usable(out, settings)
     left = check_server_certificate(folder / "server.crt", folder / "server.key", bundle.address)
+    share_one_heap()
     with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
         if left < _EXPIRY_WARNING:
             logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)

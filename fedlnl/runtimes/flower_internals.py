@@ -1,5 +1,6 @@
 """Every use of Flower's internal API. The exact version pin and the tests of the runtimes guard it."""
 
+import gc
 import itertools
 import os
 import ssl
@@ -184,8 +185,8 @@ class FleetSession:
     def send(self, reply: Message) -> bool:
         """Return whether the server still wanted the reply."""
         assert self._node
-        _set_id(reply, reply.object_id)
         with no_object_id_recompute():
+            _set_id(reply, reply.object_id)
             request = fleet.PushMessagesRequest(
                 node=self._node,
                 messages_list=[message_to_proto(remove_content_from_message(reply))],
@@ -265,6 +266,7 @@ class HostedSuperLink(OwnGrid):
     def get_nodes(self) -> list[NodeInfo]:
         return [NodeInfo(node_id=stay, name=name) for stay, (_, name) in self._online().items()]
 
+    @no_object_id_recompute()  # across all messages, so that the weights they share are hashed once
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         online, store, ids = self._online(), self._state.object_store, []
         for message in messages:
@@ -274,10 +276,10 @@ class HostedSuperLink(OwnGrid):
                 continue
             message.metadata.dst_node_id = online[stay][0]
             _set_id(message, message.object_id)
-            with no_object_id_recompute():
-                objects = get_all_nested_objects(message)
-                for object_id in store.preregister(self.run.run_id, get_object_tree(message)):
-                    store.put(object_id, objects[object_id].deflate())
+            objects = get_all_nested_objects(message)
+            for object_id in store.preregister(self.run.run_id, get_object_tree(message)):
+                entry = store.store[object_id]  # `put` would hash our own bytes again
+                entry.content, entry.is_available = objects[object_id].deflate(), True
             header = remove_content_from_message(message)
             self._requests[header.metadata.message_id] = _Request(header, stay)
             ids.append(self._state.store_message_ins(header) or "")
@@ -326,3 +328,4 @@ class HostedSuperLink(OwnGrid):
         store.delete(message_id)
         if request.reply_tree:
             store.delete(request.reply_tree.object_id)
+        gc.collect()  # the web framework leaves the bodies of requests in cycles

@@ -6,7 +6,7 @@ nodes and grids, a message's arrays therefore travel joined into one.
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
@@ -34,14 +34,15 @@ def pack_content(content: RecordDict, bodies: dict[tuple[int, ...], ArrayRecord]
 
 def unpack_content(content: RecordDict) -> RecordDict:
     head = json.loads(str(content.config_records["head"]["json"]))
-    joined, offset = content.array_records["body"]["joined"].data, 0
+    joined, offset = memoryview(content.array_records["body"]["joined"].data), 0
     unpacked = RecordDict({name: ConfigRecord(values) for name, values in head["values"].items()})
     for name, arrays in head["arrays"].items():
         unpacked[name] = record = ArrayRecord()
         for key, dtype, shape, stype, size in arrays:
             if size < 0:
                 raise ValueError("an array has a negative size")
-            record[key] = Array(dtype, tuple(shape), stype, joined[offset : offset + size])
+            record[key] = array = Array(dtype, tuple(shape), stype, b"")
+            array.data = cast(bytes, joined[offset : offset + size])  # a view, which the constructor would refuse
             offset += size
     return unpacked
 
