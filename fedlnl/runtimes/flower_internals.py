@@ -47,6 +47,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 _LOCAL_RUN_ID = 1
 _TRANSFER_TRIES = 3
+_OBJECTS_IN_A_SMALL_REPLY = 7  # five, and up to two pieces of its joined arrays
 
 FLEET_PATHS = frozenset(
     f"/v1/fleet/{name}"
@@ -328,4 +329,6 @@ class HostedSuperLink(OwnGrid):
         store.delete(message_id)
         if request.reply_tree:
             store.delete(request.reply_tree.object_id)
-        gc.collect()  # the web framework leaves the bodies of requests in cycles
+            # The web framework leaves the bodies of requests in cycles. Only large ones are worth the search.
+            if sum(1 for _ in iterate_object_tree(request.reply_tree)) > _OBJECTS_IN_A_SMALL_REPLY:
+                gc.collect()
