@@ -1,6 +1,7 @@
 """What the benchmarks share: running a command while watching its time, its memory and its rounds. Linux only."""
 
 import os
+import statistics
 import subprocess
 import sysconfig
 import time
@@ -63,8 +64,8 @@ def watch_training(words: Sequence[object], run: Path, environment: Mapping[str,
     return Watched(_processor_seconds() - started, peaks)
 
 
-def fedlnl(*words: object, environment: Mapping[str, str] | None = None) -> str:
-    done = subprocess.run([FEDLNL, *map(str, words)], capture_output=True, text=True, env=environment)
+def fedlnl(*words: object) -> str:
+    done = subprocess.run([FEDLNL, *map(str, words)], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return done.stdout
@@ -98,7 +99,7 @@ def gigabytes(size: float) -> str:
 def spread(values: Iterable[float], digits: int = 2) -> str:
     """Return the median, and the range in brackets."""
     ordered = sorted(values)
-    median = (ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
+    median = statistics.median(ordered)
     if len(ordered) == 1:
         return f"{median:.{digits}f}"
     return f"{median:.{digits}f} ({ordered[0]:.{digits}f} to {ordered[-1]:.{digits}f})"

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
-
 from client.site import Site
-from common.data.images import load_image
+from common.data.images import from_pixels, load_image
 from common.data.listing import list_table
 from common.data.problems import Problems
 from common.data.tables import describe_row
@@ -37,8 +35,7 @@ def previews(site: Site, rows: Sequence[int]) -> list[Preview]:
 
 def _picture(site: Site, row: int) -> bytes:
     """Prefer the file, which is sharper than what the model saw and has its true proportions."""
-    pixels = site.data.raw.store[site.data.raw.positions[row]]
-    image = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
+    image = from_pixels(site.data.raw.store[site.data.raw.positions[row]])
     if site.data.source:
         with suppress(Exception):
             image = load_image(site.data.source / site.data.ids[row], _THUMBNAIL_SIDE)

@@ -1,6 +1,5 @@
 """The last exchange: every site gets the final model, writes its label list, and reports a few totals."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -19,8 +18,6 @@ from server.forms import ReplyForm
 from server.link import OnReply
 from server.roster import MOST_ASKED_AT_ONCE, Member, Roster
 from server.transport import Reminder
-
-logger = logging.getLogger("fedlnl.server")
 
 Totals = dict[str, dict[str, Any]]
 TimedAsk = Callable[[float | None, Sequence[Message], ReplyForm, OnReply], object]

@@ -107,6 +107,11 @@ def to_pixels(image: Image.Image, shape: Shape) -> np.ndarray:
     return np.asarray(resized.convert({1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}[channels])).reshape(shape)
 
 
+def from_pixels(pixels: np.ndarray) -> Image.Image:
+    """Turn a stored (H, W, C) row into a grey or RGB image, without any alpha channel."""
+    return Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
+
+
 def decode(path: Path, shape: Shape) -> np.ndarray | str:
     """Return the pixels, or why there are none."""
     try:

@@ -192,8 +192,9 @@ def _guess_id(table: Table, label: str | None) -> str | None:
 def _guess_label(table: Table, id_column: str | None) -> str:
     names = [str(name) for name in table.cells.columns if name != id_column]
     usual = [name for wanted in LABEL_NAMES for name in names if fold_column(name) == wanted]
-    few = [name for name in reversed(names) if 2 <= table.cells[name].nunique() <= max(2, min(100, len(table) // 3))]
-    few += [name for name in reversed(names) if table.cells[name].nunique() == 1]  # a site may hold one class
+    distinct = {name: table.cells[name].nunique() for name in reversed(names)}
+    few = [name for name, values in distinct.items() if 2 <= values <= max(2, min(100, len(table) // 3))]
+    few += [name for name, values in distinct.items() if values == 1]  # a site may hold one class
     if not usual + few:
         raise InputError(f"No column of {table.source} looks like a label. Name it with --label.")
     return (usual + few)[0]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from PIL import Image
 
+from common.data.images import from_pixels
 from common.data.rows import Rows
 from common.data.spreadsheet import write_csv
 from common.data.tables import describe_row
@@ -66,8 +66,7 @@ def _write_images(folder: Path, rows: Rows, classes: Sequence[str]) -> list[str]
     for number, (position, label) in enumerate(zip(rows.positions.tolist(), rows.labels.tolist(), strict=True)):
         ids.append(f"{classes[label] if as_folders else 'images'}/{number:06}.png")
         (folder / ids[-1]).parent.mkdir(parents=True, exist_ok=True)
-        pixels = rows.store[position]
-        Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]).save(folder / ids[-1])
+        from_pixels(rows.store[position]).save(folder / ids[-1])
     if not as_folders:
         write_csv(
             folder / "labels.csv", [("file", "label"), *zip(ids, (classes[each] for each in rows.labels), strict=True)]
