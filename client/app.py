@@ -17,6 +17,8 @@ from common import memory, messages
 from common.classifier import Classifier
 from common.devices import choosing_kernels, seeded, using_threads
 from common.messages import Envelope, Job, pack, tensors_in, values_in
+from common.models import ARCHITECTURES
+from common.plugins import working
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
 
@@ -43,7 +45,7 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
     app.train()(serving(partial(_run_step, "train")))
     app.evaluate()(serving(_evaluate))
     app.query("finish")(serving(_finish))
-    for step in {step for trainer in TRAINERS.values() for step in trainer.steps}:
+    for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
     return app
 
@@ -88,6 +90,8 @@ def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
     job = Job.model_validate_json(values_in(request, messages.JOB)["json"])
     if job.method.name not in TRAINERS:
         raise Refusal("the method is not installed there")
+    if job.model.name not in ARCHITECTURES and not site.encoding.backbone:
+        raise Refusal("the model is not installed there")
     classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
     classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
     store = StateStore(site.state_folder, envelope)
@@ -121,7 +125,7 @@ def _finish(site: Site, request: RecordDict) -> RecordDict:
             visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights, site.data_settings.id
         )
         model.save(site.out / "model")
-    ranking = rank_labels(site, visit.classifier, tensors_in(request, messages.ARRAYS).get("transition"))
+    ranking = rank_labels(site, TRAINERS[visit.job.method.name].judge(visit))
     write_label_issues(site, ranking)
     review = site.data.review
     counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}

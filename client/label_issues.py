@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from client.previews import previews
 from client.review_page import Suspect, write_review_page
 from client.site import Site
-from common.classifier import Classifier
 from common.data.spreadsheet import write_csv
-from common.transition import label_posterior
 
 COLUMNS = ("id", "is_label_issue", "label_score", "given_label", "predicted_label")
 _MOST_ON_PAGE = 1000
@@ -21,34 +17,39 @@ _UNFLAGGED_ON_PAGE = 20
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """A method's view of all of a site's rows, the held-out ones too."""
+
+    chances: np.ndarray
+    """That each row's given label is true."""
+    predicted: np.ndarray
+    scores: np.ndarray | None = None
+    """From 0 to 1, if the method ranks by something other than the chances."""
+    wrong_share: float | None = None
+    """If the method has a better estimate than the chances give."""
+
+
+@dataclass(frozen=True)
 class Ranking:
     scores: np.ndarray
-    """The chance that each row's given label is true."""
     predicted: np.ndarray
     flagged: np.ndarray
     reviewed: np.ndarray
+    wrong_share: float
 
     @cached_property
     def order(self) -> np.ndarray:
         return np.lexsort((self.reviewed, self.scores))
 
-    @property
-    def wrong_share(self) -> float:
-        return float(1 - self.scores.mean(dtype=np.float64))
 
-
-def rank_labels(site: Site, classifier: Classifier, transition: Tensor | None) -> Ranking:
-    """Score by the posterior under the method's matrix, or by the model alone if the method has none."""
-    scores, predictions = [], []
-    for block, probs in classifier.predict(site.data.rows):
-        given = torch.tensor(block.labels)
-        posterior = probs if transition is None else label_posterior(probs, transition, given)
-        scores.append(posterior.gather(1, given[:, None])[:, 0].numpy())
-        predictions.append(probs.argmax(1).numpy())
+def rank_labels(site: Site, judgement: Judgement) -> Ranking:
     # A person has looked at these rows, and knows better than the model.
     reviewed = np.array([name in site.data.review.decisions for name in site.data.ids])
-    settled, predicted = np.where(reviewed, 1, np.nan_to_num(np.concatenate(scores))), np.concatenate(predictions)
-    return Ranking(settled, predicted, (settled < 0.5) & (predicted != site.data.rows.labels), reviewed)
+    chances = np.where(reviewed, 1, judgement.chances)
+    scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
+    flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
+    wrong_share = 1 - chances.mean(dtype=np.float64) if judgement.wrong_share is None else judgement.wrong_share
+    return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))
 
 
 def write_label_issues(site: Site, ranking: Ranking) -> None:

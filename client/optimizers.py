@@ -48,9 +48,16 @@ _reused_sgd = lru_cache(maxsize=1)(ReusedSGD)
 
 def fresh_optimizer(network: nn.Module, settings: TrainSettings, lr: float) -> ReusedSGD | torch.optim.Optimizer:
     network.zero_grad()
+    if settings.optimizer != "sgd":
+        return new_optimizer(network, settings.model_copy(update={"lr": lr}))
+    optimizer = _reused_sgd(network, settings)
+    optimizer.restart(lr)
+    return optimizer
+
+
+def new_optimizer(network: nn.Module, settings: TrainSettings) -> ReusedSGD | torch.optim.Optimizer:
     if settings.optimizer == "sgd":
-        optimizer = _reused_sgd(network, settings)
-        optimizer.restart(lr)
-        return optimizer
+        return ReusedSGD(network, settings)
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return adam(network.parameters(), lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=True)
+    betas = settings.momentum, 0.999
+    return adam(network.parameters(), settings.lr, betas, weight_decay=settings.weight_decay, fused=True)

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from client.batches import Source
+from client.batches import Source, StreamedStore
 from client.site_data import SiteData
 from common.classifier import Tensors
+from common.data.image_files import ImageFiles
 from common.data.rows import Rows
 from common.encoding import Encoding
 from common.settings import DataSettings
@@ -43,6 +44,8 @@ class Site:
     def source(self) -> Source:
         """Return the training rows as tensors: on a GPU from the first visit on, if they fit there easily."""
         rows, labels = self.rows, torch.tensor(self.rows.labels, device=self.device)
+        if isinstance(rows.store, ImageFiles):
+            return Source(StreamedStore(rows.store), torch.tensor(rows.positions), labels)
         size = len(rows) * rows.store[0].nbytes
         if self.device.type == "cpu" or (
             self.device.type == "cuda" and size > torch.cuda.mem_get_info(self.device)[0] / 4

@@ -1,54 +1,67 @@
 """The one local training loop, which every method runs with its own loss."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
-from client.batches import Batch, epoch_batches
+from client.batches import Batch, Source, epoch_batches
 from client.optimizers import fresh_optimizer
 from client.visit import Visit
-from common.models import find_architecture
 from common.seeds import derive_seed
 
 
-def run_epochs(visit: Visit, batch_loss: Callable[[Batch], Tensor]) -> Tensor:
-    """Train the visit's classifier on the site's rows, and return the mean loss, still on the device."""
-    settings, network = visit.job.train, visit.classifier.network
-    optimizer = fresh_optimizer(network, settings, visit.values["lr"])
-    # A stream of its own, so that all methods see the same batches whatever else they draw.
-    generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
-    batches = partial(
-        epoch_batches, visit.site.source, settings.batch_size, _max_shift(visit), generator, visit.classifier.preprocess
-    )
-    total = torch.zeros((), device=visit.site.device)
-    for _ in range(settings.epochs):
-        network.train()
-        losses, size = [], 0
-        for batch in batches():
-            if (size := len(batch.labels)) == 1:
-                _freeze_batch_norm(network)
+class Shuffler:
+    """Draws from a stream of its own, so that all methods see the same batches whatever else they draw."""
+
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._generator = torch.Generator().manual_seed(derive_seed(visit.job.seed, "batches", *visit.place))
+
+    def epoch(self, source: Source) -> Iterator[Batch]:
+        visit = self._visit
+        size, preprocess = visit.job.train.batch_size, visit.classifier.preprocess
+        return epoch_batches(source, size, visit.max_shift, self._generator, preprocess)
+
+    def epochs(self, source: Source) -> Iterator[Batch]:
+        for _ in range(self._visit.job.train.epochs):
+            yield from self.epoch(source)
+
+    def endless(self, source: Source) -> Iterator[Batch]:
+        while True:
+            yield from self.epoch(source)
+
+
+class Descent:
+    """One optimiser's steps during a visit. `before_step` may change the gradients, or step another optimiser."""
+
+    def __init__(
+        self, visit: Visit, network: nn.Module | None = None, before_step: Callable[[], None] = lambda: None
+    ) -> None:
+        self._network = visit.classifier.network if network is None else network
+        self._optimizer = fresh_optimizer(self._network, visit.job.train, visit.values["lr"])
+        self._before_step = before_step
+
+    def run(self, batches: Iterable[Batch], batch_loss: Callable[[Batch], Tensor]) -> Tensor:
+        """Take a step on each batch, and return the mean loss of a row, still on the device."""
+        losses, sizes = [], list[int]()
+        for batch in batches:
+            if not sizes or sizes[-1] == 1:
+                self._network.train()
+            sizes.append(len(batch.labels))
+            if sizes[-1] == 1:
+                _freeze_batch_norm(self._network)
             loss = batch_loss(batch)
             loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            self._before_step()
+            self._optimizer.step()
+            self._optimizer.zero_grad()
             losses.append(loss.detach())
-        # Only the last batch may be short.
-        stacked = torch.stack(losses)
-        total += settings.batch_size * stacked[:-1].sum() + size * stacked[-1]
-    return total / (settings.epochs * len(visit.site.rows))
-
-
-def _max_shift(visit: Visit) -> int | None:
-    shape, augment = visit.site.rows.shape, visit.job.train.augment
-    architecture = find_architecture(visit.job.model, shape, visit.site.encoding.backbone)
-    wanted = architecture.convolutional if augment == "auto" else augment
-    return architecture.max_shift if wanted and len(shape) == 3 else None
+        return (torch.stack(losses) * torch.tensor(sizes, device=losses[0].device)).sum() / sum(sizes)
 
 
 def _freeze_batch_norm(network: nn.Module) -> None:
-    """One row has no batch statistics, so it is normalised by the running ones. Only an epoch's end can follow."""
+    """One row has no batch statistics, so it is normalised by the running ones."""
     for module in network.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.eval()

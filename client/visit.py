@@ -8,6 +8,8 @@ from flwr.app import RecordDict
 from client.site import Site
 from common.classifier import Classifier, Tensors
 from common.messages import ARRAYS, Envelope, Job, tensors_in
+from common.models import find_architecture
+from common.settings import rounds_in
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,23 @@ class Visit:
     def place(self) -> tuple[int, int, str]:
         """What this visit's randomness follows from, beside the seed."""
         return self.envelope.round, self.envelope.step, self.site.name
+
+    @property
+    def max_shift(self) -> int | None:
+        """How far augmentation moves an image; None if there is no augmentation."""
+        shape, augment = self.site.rows.shape, self.job.train.augment
+        architecture = find_architecture(self.job.model, shape, self.site.encoding.backbone)
+        wanted = architecture.convolutional if augment == "auto" else augment
+        return architecture.max_shift if wanted and len(shape) == 3 else None
+
+    def is_past(self, share: float) -> bool:
+        """Whether this share of the planned rounds is over."""
+        return self.envelope.round > rounds_in(share, self.values["planned_rounds"])
+
+    def ramp(self, length: float, start: float = 0) -> float:
+        """Rise from 0 to 1. `length` and `start` are shares of the planned rounds."""
+        rounds, before = (rounds_in(share, self.values["planned_rounds"]) for share in (length, start))
+        return min(1.0, max(0.0, (self.envelope.round - 1 - before) / rounds)) if rounds else float(self.is_past(start))
 
     def arrays(self, group: str = ARRAYS) -> Tensors:
         """Return a copy of a group of the request's tensors, on the site's device."""

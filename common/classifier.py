@@ -1,7 +1,7 @@
 """A network with its preprocessing: from stored rows to logits."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import accumulate
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
 from common.encoding import Column, Encoding
-from common.models import find_architecture
+from common.models import Ensemble, find_architecture
 from common.settings import ModelSettings, Precision
 
 Tensors = dict[str, Tensor]
@@ -83,7 +83,8 @@ class Classifier:
         self.preprocess = (table or Standardise(encoding.row_shape[-1])).to(device)
         shape = (table.width,) if table else encoding.row_shape
         architecture = find_architecture(model, shape, encoding.backbone)
-        self.network: nn.Module = architecture.build(shape, class_count).to(device)
+        self.networks = [architecture.build(shape, class_count).to(device) for _ in range(model.networks)]
+        self.network = Ensemble(self.networks) if model.networks > 1 else self.networks[0]
         self.network.to(memory_format=torch.channels_last)
         self.device, self.class_count = device, class_count
         self._bfloat16 = uses_bfloat16(precision, device, architecture.convolutional)
@@ -97,19 +98,30 @@ class Classifier:
     def weights(self) -> Tensors:
         return copy_weights(self.network)
 
-    def logits(self, inputs: Tensor) -> Tensor:
+    def logits(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
         """Take what `preprocess` makes of stored rows. Logits are float32, so losses are too."""
         with torch.autocast(self.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
-            return self.network(inputs).float()
+            return (self.network if network is None else network)(inputs).float()
 
-    def predict(self, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
-        """Yield the rows a batch at a time, each with its class probabilities on the CPU."""
+    def outputs(self, rows: Rows, network: nn.Module | None = None) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a batch at a time, each with its logits on the CPU. `network` is one of `networks`."""
         self.network.eval()
         for block in rows.blocks(self._prediction_batch):
             with torch.no_grad():
                 inputs = self.preprocess(torch.from_numpy(block.inputs).to(self.device))
-                probs = self.logits(inputs).softmax(1).cpu()
-            yield block, probs
+                logits = self.logits(inputs, network).cpu()
+            yield block, logits
+
+    def predict(self, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a batch at a time, each with its class probabilities on the CPU."""
+        return ((block, logits.softmax(1)) for block, logits in self.outputs(rows))
+
+    def scan(
+        self, rows: Rows, measure: Callable[[Tensor, Tensor], Sequence[Tensor]], network: nn.Module | None = None
+    ) -> list[Tensor]:
+        """Apply `measure` to each batch's logits and labels and join its results, so that no (N, K) tensor exists."""
+        parts = [measure(logits, torch.tensor(block.labels)) for block, logits in self.outputs(rows, network)]
+        return [torch.cat(column) for column in zip(*parts, strict=True)]
 
     def confusion(self, rows: Rows) -> np.ndarray:
         """Return a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
@@ -117,6 +129,13 @@ class Classifier:
         for block, probs in self.predict(rows):
             np.add.at(counts, (block.labels, probs.argmax(1).numpy()), 1)
         return counts
+
+
+def starting_from(weights: Tensors, first: Mapping[str, Tensor]) -> Tensors:
+    """Replace the weights that `first` has. One network's go to each of an ensemble's."""
+    return {
+        name: first.get(name, first.get(Ensemble.inner_name(name), tensor)).clone() for name, tensor in weights.items()
+    }
 
 
 def copy_weights(network: nn.Module) -> Tensors:

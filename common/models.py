@@ -1,16 +1,19 @@
 """The architectures. Each takes images as (N, C, H, W) or features as (N, F), and returns (N, K) logits."""
 
 import math
+import re
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from common.backbones import Backbone
 from common.encoding import BackboneSpec, Shape
-from common.errors import InputError, suggest
+from common.errors import InputError
+from common.plugins import MODELS, registry
 from common.settings import ModelSettings
 
 _SMALL_IMAGE_SIDE = 64
@@ -19,6 +22,7 @@ _SMALL_IMAGE_SIDE = 64
 @dataclass(frozen=True)
 class Architecture:
     build: Callable[[Shape, int], nn.Module]
+    """Takes the shape of a row, (H, W, C) or (F,), and the number of classes."""
     min_side: int = 0
     """The smallest image side that it takes; 0 if it takes features too."""
     max_shift: int = 2
@@ -27,6 +31,21 @@ class Architecture:
     @property
     def convolutional(self) -> bool:
         return self.min_side > 0
+
+
+class Ensemble(nn.Module):
+    """Predicts by the mean of its networks' logits."""
+
+    def __init__(self, networks: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([network(inputs) for network in self.networks]).mean(0)
+
+    @staticmethod
+    def inner_name(name: str) -> str:
+        return re.sub(r"^networks\.\d+\.", "", name)
 
 
 def _linear(shape: Shape, class_count: int) -> nn.Module:
@@ -69,7 +88,7 @@ def _resnet(name: str, shape: Shape, class_count: int) -> nn.Module:
     return network
 
 
-ARCHITECTURES = {
+_OWN = {
     "linear": Architecture(_linear),
     "mlp": Architecture(_mlp),
     "cnn": Architecture(_cnn, min_side=8),
@@ -79,6 +98,7 @@ ARCHITECTURES = {
         for name in ("resnet18", "resnet34", "resnet50")
     },
 }
+ARCHITECTURES = registry(_OWN, MODELS)
 
 
 def _on_backbone(spec: BackboneSpec, head: Architecture, shape: Shape, class_count: int) -> nn.Module:
@@ -93,7 +113,7 @@ def find_architecture(model: ModelSettings, shape: Shape, backbone: BackboneSpec
         build = partial(_on_backbone, backbone, ARCHITECTURES[model.head])
         return Architecture(build, min_side=1, max_shift=max(1, min(shape[:2]) // 8))
     if model.name not in ARCHITECTURES:
-        raise InputError(f'There is no model "{model.name}". {suggest(model.name, ARCHITECTURES)}')
+        raise InputError(f'There is no model "{model.name}". If it is from another package, install that package.')
     architecture = ARCHITECTURES[model.name]
     if architecture.convolutional and len(shape) != 3:
         raise InputError(

@@ -35,6 +35,11 @@ def check_site_name(name: str) -> None:
         )
 
 
+def rounds_in(share: float, planned_rounds: int) -> int:
+    """Return the length of a stage. A share above 0 is at least one round."""
+    return max(int(share > 0), round(share * planned_rounds))
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -63,6 +68,10 @@ class DataSettings(Section):
     """The ordered class names, in place of the data set's own."""
     given: str | None = None
     """The array or column with real noisy labels, beside the true ones."""
+    human_labels: Path | None = None
+    """CIFAR-N's label file, or its folder."""
+    rows: PositiveInt | None = None
+    """Use only so many training rows, drawn by the seed."""
     sites: dict[str, Path | None] = {}
     """Data that is already split. A coordinator who holds none of it gives names without paths."""
     test: Path | None = None
@@ -73,7 +82,7 @@ class DataSettings(Section):
     label: str | None = None
     id: str | None = None
     group: str | None = None
-    """The column that ties rows together, such as a patient. A group is never split by the hold-out."""
+    """What ties rows together, such as a patient. Neither the hold-out nor `partition=group` splits a group."""
     columns: dict[str, Literal["number"] | list[str]] = {}
     decimal: Literal["auto", "point", "comma"] = "auto"
     image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
@@ -112,16 +121,29 @@ class ModelSettings(Section):
     """Whether each site computes the backbone's features once, and only the head is trained and sent."""
     head: Literal["linear", "mlp"] = "linear"
     input_size: Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)] = "auto"
+    networks: Annotated[int, Field(ge=1, le=8)] = 1
+    """How many such networks add up their logits. The method sets this, and it is no key of a config."""
 
 
 class NoiseSettings(Section):
     name: str
-    rate: Share = 0.0
+    rate: Share | None = None
     path: Path | None = None
+    rho: Share = 0.0
+    """For `per_site`, the chance that a site is noisy."""
+    tau: Share = 0.0
+    """The lowest rate that a noisy site draws."""
+    rates: list[Share] | None = None
+    """The sites' rates in turn, in place of the draws."""
+    pattern: Literal["redraw", "symmetric", "pair"] = "redraw"
+    held_out_classes: Auto | PositiveInt = "auto"
+    """For `open_set`, how many of the last classes leave the task and supply the irrelevant rows."""
 
     @model_validator(mode="after")
-    def _true_class_stays_in_the_majority(self) -> Self:
-        if self.name == "pair" and self.rate >= 0.5:
+    def _rate_makes_sense(self) -> Self:
+        if self.rate is None and "rate" in self.model_fields_set and self.name != "per_site":
+            raise ValueError(f"noise={self.name} needs a rate. Set noise.rate to a number from 0 to 1.")
+        if self.name == "pair" and (self.rate or 0) >= 0.5:
             raise ValueError(
                 f"noise.rate={self.rate:g} is too high for pair noise: from 0.5 on, a class cannot be told from "
                 "its neighbour. Use a rate below 0.5."
@@ -131,11 +153,20 @@ class NoiseSettings(Section):
 
 class PartitionSettings(Section):
     name: str
-    sites: PositiveInt
+    sites: PositiveInt | None
+    """None gives each group a site."""
     classes: PositiveInt = 1
     """How many classes each site holds, for `partition=classes`."""
     alpha: PositiveFloat = 1.0
     """The Dirichlet parameter: the smaller, the more the sites differ."""
+    p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The chance that a site holds a class, for `partition=fedcorr`."""
+
+    @model_validator(mode="after")
+    def _sites_are_counted(self) -> Self:
+        if self.sites is None and self.name != "group":
+            raise ValueError(f"partition={self.name} needs a number of sites. Set partition.sites.")
+        return self
 
 
 class FederationSettings(Section):

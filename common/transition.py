@@ -11,8 +11,13 @@ Regularization", AAAI 2024. There are N rows and K classes:
 Nothing here reads a value back from the device, so a GPU never waits for the host.
 """
 
+import math
+from typing import Literal
+
 import torch
 from torch import Tensor
+
+Form = Literal["sigmoid", "softmax"]
 
 _FLOOR = 1e-12
 # torch refuses a zero concentration, and decay takes a cell that is never counted towards zero.
@@ -63,6 +68,42 @@ def update_concentration(concentration: Tensor, counts: Tensor, decay: float, co
     return decay * concentration + count_weight * counts
 
 
+def first_concentration(class_count: int, diagonal: float, floor: float) -> Tensor:
+    """The paper gives no first matrix. Ours believes the labels, as firmly as `diagonal` says."""
+    return diagonal * torch.eye(class_count) + floor
+
+
+def fedlnl_step(
+    logits: Tensor, labels: Tensor, concentration: Tensor, diversity_weight: float, decay: float, count_weight: float
+) -> tuple[Tensor, Tensor]:
+    """Return a batch's loss (Eq. 16), and the belief after that batch (Eq. 10, with α2 = `count_weight`·K).
+
+    The paper does not say how often the two steps alternate. We do so on every batch, and count from the probabilities
+    at hand, which saves a second pass through the network.
+    """
+    probs, class_count = logits.softmax(1), logits.shape[1]
+    loss = corrected_loss(probs, draw_transition(concentration), labels)
+    if diversity_weight:
+        loss = loss - diversity_weight * diversity(probs)
+    counts = count_pairs(draw_classes(probs.detach()), labels, class_count)
+    return loss, update_concentration(concentration, counts, decay, count_weight * class_count)
+
+
+def transition_of(parameters: Tensor, form: Form) -> Tensor:
+    """Turn free parameters into a matrix. With `sigmoid`, VolMinNet's form, each row peaks on the diagonal."""
+    if form == "softmax":
+        return parameters.softmax(1)
+    diagonal = torch.eye(len(parameters), dtype=torch.bool, device=parameters.device)
+    cells = parameters.sigmoid().masked_fill(diagonal, 1)
+    return cells / cells.sum(1, keepdim=True)
+
+
+def first_parameters(class_count: int, form: Form) -> Tensor:
+    """Return parameters that keep about half of each class and spread the rest evenly, as VolMinNet's do."""
+    parameters = torch.full((class_count, class_count), -math.log(class_count - 1))
+    return parameters if form == "sigmoid" else transition_of(parameters, "sigmoid").log()
+
+
 def label_posterior(probs: Tensor, transition: Tensor, labels: Tensor) -> Tensor:
     """Return the chance of each true class given the input and its label, shape (N, K).
 
@@ -72,6 +113,12 @@ def label_posterior(probs: Tensor, transition: Tensor, labels: Tensor) -> Tensor
     softened = transition / 2 + 0.5 / len(transition)
     joint = probs * softened.T[labels]
     return joint / joint.sum(1, keepdim=True)
+
+
+def judge_labels(probs: Tensor, transition: Tensor | None, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the chance that each label is true, and the predicted class. Without a matrix, the model alone judges."""
+    posterior = probs if transition is None else label_posterior(probs, transition, labels)
+    return posterior.gather(1, labels[:, None])[:, 0].nan_to_num(), probs.argmax(1)
 
 
 def transition_error(learned: Tensor, realised: Tensor) -> float:

@@ -17,7 +17,11 @@ _SECONDS_BETWEEN_REPORTS = 10
 
 
 def in_batches(
-    task: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int, doing: str, threads: int = 0
+    task: Callable[[Sequence[Item]], Sequence[Result]],
+    items: Sequence[Item],
+    size: int,
+    doing: str | None,
+    threads: int = 0,
 ) -> Iterator[Result]:
     """Yield each item's result in order, with only a few batches in memory. `task` should release the GIL."""
     threads = threads or cpu_count()
@@ -31,7 +35,7 @@ def in_batches(
                 running.append(pool.submit(task, items[start : start + size]))
             results = running.popleft().result()
             done, now = done + len(results), time.monotonic()
-            if now - reported > _SECONDS_BETWEEN_REPORTS:
+            if doing and now - reported > _SECONDS_BETWEEN_REPORTS:
                 left = (now - began) / done * (len(items) - done)
                 progress_logger.info("%s: %s of %s, %.0f s left", doing, f"{done:,}", f"{len(items):,}", left)
                 reported = now

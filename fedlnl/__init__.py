@@ -10,22 +10,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from client.batches import Batch
+    from client.trainers.fedavg import Trainer
+    from client.visit import Visit
     from common.errors import FedLNLError, InputError
+    from common.messages import pack, tensors_in, values_in
+    from common.models import Architecture
+    from common.settings import MethodOptions
     from fedlnl.api import train
     from fedlnl.inference.model import Model, load
+    from fedlnl.plugins import Method
     from fedlnl.training import Run
+    from server.forms import ArrayForm, ReplyForm
+    from server.strategies.fedavg import Strategy
 
-__all__ = ["FedLNLError", "InputError", "Model", "Run", "load", "train"]
+__all__ = [
+    "Architecture", "ArrayForm", "Batch", "FedLNLError", "InputError", "Method", "MethodOptions", "Model", "ReplyForm",
+    "Run", "Strategy", "Trainer", "Visit", "load", "pack", "tensors_in", "train", "values_in",
+]  # fmt: skip
 
 # Imported on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
-_HOMES = {
-    "FedLNLError": "common.errors",
-    "InputError": "common.errors",
-    "Model": "fedlnl.inference.model",
-    "load": "fedlnl.inference.model",
-    "Run": "fedlnl.training",
-    "train": "fedlnl.api",
+_MODULES = {
+    "client.batches": ["Batch"],
+    "client.trainers.fedavg": ["Trainer"],
+    "client.visit": ["Visit"],
+    "common.errors": ["FedLNLError", "InputError"],
+    "common.messages": ["pack", "tensors_in", "values_in"],
+    "common.models": ["Architecture"],
+    "common.settings": ["MethodOptions"],
+    "fedlnl.api": ["train"],
+    "fedlnl.inference.model": ["Model", "load"],
+    "fedlnl.plugins": ["Method"],
+    "fedlnl.training": ["Run"],
+    "server.forms": ["ArrayForm", "ReplyForm"],
+    "server.strategies.fedavg": ["Strategy"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,7 @@ from common.seeds import derive_seed
 from common.settings import DataSettings, Settings
 from fedlnl.scenarios.scenario import Truth, build_scenario
 from server.loop import build_strategy
+from server.strategies import STRATEGIES
 from server.task import Task
 
 
@@ -48,10 +49,11 @@ def check_no_rehearsal(settings: Settings) -> None:
     if (
         settings.noise.name != "none"
         or data.given
+        or data.rows
         or (settings.partition.name, settings.partition.sites) != ("iid", 10)
     ):
         raise InputError(
-            "noise, partition and data.given turn one data set into a rehearsal, but data.sites is used as it is. "
+            "noise, partition, data.rows and data.given turn one data set into a rehearsal, but data.sites is used as it is. "
             "Leave them out, or give data.path instead."
         )
 
@@ -100,11 +102,12 @@ def with_model(settings: Settings, task: Task) -> Task:
 
 
 def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
-    earlier = SavedModel.load(run)
+    earlier, free = SavedModel.load(run), {"path", "networks"}
     differences = {
         "other classes": list(earlier.classes) != list(task.classes),
         "other columns or another image size": earlier.encoding.model_copy(update={"backbone": None}) != task.encoding,
-        "another model": earlier.architecture.model_dump() != settings.model.model_dump() | {"path": None},
+        "another model": earlier.architecture.model_dump(exclude=free) != settings.model.model_dump(exclude=free),
+        "several networks": earlier.architecture.networks not in (1, STRATEGIES[settings.method.name].networks),
     }
     for difference, found in differences.items():
         if found:

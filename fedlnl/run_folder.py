@@ -48,7 +48,9 @@ def default_folder(settings: Settings, identity: str = "") -> Path:
     defaults = flatten(defaults_for({group: getattr(settings, group).name for group in GROUPS}))
     # Defaults stay out of the hash, so that the name holds when a later version adds a key.
     chosen = {
-        key: value for key, value in _fixed(settings).items() if key.endswith(".name") or value != defaults.get(key)
+        key: value
+        for key, value in fixed_settings(settings).items()
+        if key.endswith(".name") or value != defaults.get(key)
     }
     digest = hashlib.sha256((identity + json.dumps(chosen, sort_keys=True)).encode()).hexdigest()[:8]
     folders = {path.parent for path in settings.data.sites.values() if path}
@@ -57,7 +59,7 @@ def default_folder(settings: Settings, identity: str = "") -> Path:
     return Path("runs") / f"{data}-{settings.method.name}-{digest}"
 
 
-def _fixed(settings: Settings) -> Flat:
+def fixed_settings(settings: Settings) -> Flat:
     return {key: value for key, value in flatten(settings.as_dict()).items() if not key.startswith(_MAY_CHANGE)}
 
 
@@ -109,7 +111,7 @@ def _check_is_ours(out: Path) -> None:
 
 
 def _check_unchanged(out: Path, settings: Settings) -> None:
-    before, now = _fixed(resolve_settings({}, out / "config.yaml")), _fixed(settings)
+    before, now = fixed_settings(resolve_settings({}, out / "config.yaml")), fixed_settings(settings)
     keys = sorted(before.keys() | now.keys(), key=lambda key: (not key.endswith(".name"), key))
     changes = [
         f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"

@@ -4,10 +4,10 @@ import importlib.util
 from pathlib import Path
 
 
-def check_packages() -> None:
+def check_packages(names: tuple[str, ...] = ("client", "server", "common")) -> None:
     """Name the file that Python would import in place of one of ours."""
     root = Path(__file__).resolve().parent.parent
-    for name in ("client", "server", "common"):
+    for name in names:
         spec = importlib.util.find_spec(name)
         if spec and spec.origin and Path(spec.origin).resolve() != root / name / "__init__.py":
             raise ImportError(

@@ -87,6 +87,8 @@ def conclude(out: Path, classes: Sequence[str], truth: Truth | None) -> Run:
         summary = read_json(out / "summary.json")
         details = summary.pop("details")
         finished = [name for name, site in details["sites"].items() if site["flagged"] is not None]
+        for name, rows in truth.site_rows.items():
+            details["sites"][name]["noise_rate"] = float((truth.labels[rows] != truth.given[rows]).mean())
         write_json(out / "summary.json", summary | score_run(out, truth, classes, finished) | {"details": details})
     write_report(out)
     return Run(out, json.loads((out / "summary.json").read_bytes()))

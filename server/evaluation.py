@@ -34,8 +34,13 @@ class Evaluator:
         confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
         scores = accuracies(confusion)
         if self._task.validation:
-            scores["validation_accuracy"] = accuracies(self._classifier.confusion(self._task.validation))["accuracy"]
+            scores["validation_accuracy"] = self.validate(weights)
         return scores, confusion
+
+    def validate(self, weights: Tensors) -> float:
+        assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
+        self._classifier.load(weights, self._scaling)
+        return float(self._classifier.confusion(self._task.validation).trace() / len(self._task.validation))
 
     def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2

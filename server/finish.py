@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from flwr.app import Message
-from torch import Tensor
 
 from common import messages
 from common.classifier import Tensors
@@ -27,11 +26,11 @@ _POLL_SECONDS = 0.2
 
 
 class Finish:
-    def __init__(self, roster: Roster, weights: Tensors, transition: Tensor | None, ask: TimedAsk) -> None:
+    def __init__(self, roster: Roster, weights: Tensors, arrays: Tensors, ask: TimedAsk) -> None:
         self._roster, self._ask = roster, ask
         self._groups = {
             messages.WEIGHTS: messages.to_record(weights),
-            messages.ARRAYS: messages.to_record({} if transition is None else {"transition": transition}),
+            messages.ARRAYS: messages.to_record(arrays),
         }
 
     def with_members(self, timeout: float | None) -> Totals:

@@ -11,7 +11,7 @@ import torch
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from common.classifier import Classifier
+from common.classifier import Classifier, starting_from
 from common.data.matrix import write_matrix
 from common.devices import seeded
 from common.errors import FedLNLError, InputError
@@ -54,8 +54,10 @@ class RoundLoop:
 
         With `expected`, the sites are real ones: they may come and go, and a round that falls short is repeated.
         """
-        self._settings, self._task, self._out = settings, task, out
         self._strategy = build_strategy(settings, task)
+        if (networks := self._strategy.networks) > 1:
+            settings = settings.model_copy(update={"model": settings.model.model_copy(update={"networks": networks})})
+        self._settings, self._task, self._out = settings, task, out
         self._folder = CheckpointFolder(out / "checkpoint")
         self._transport = Transport(grid)
         self._roster = Roster(task, self._transport, expected)
@@ -68,6 +70,7 @@ class RoundLoop:
         self._origin = self._gather()
         self._link = Link(self._transport, self._roster, self._origin.job_id, Job.of(settings), self._origin.scaling)
         self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
+        self._strategy.validate = self._evaluator.validate
 
     def run(self, on_round: OnRound) -> None:
         history = self._checkpoint.history
@@ -94,7 +97,7 @@ class RoundLoop:
         with seeded(derive_seed(settings.seed, "weights"), cpu):
             weights = Classifier(settings.model, task.encoding, len(task.classes), cpu, "fp32").weights()
             return MethodState(
-                settings.federation.rounds, weights | task.first_weights, self._strategy.initial_arrays()
+                settings.federation.rounds, starting_from(weights, task.first_weights), self._strategy.initial_arrays()
             )
 
     def _gather(self) -> Origin:
@@ -128,17 +131,22 @@ class RoundLoop:
     def _play(self, server_round: int, attempt: int) -> Metrics:
         federation, transport, accepted = self._settings.federation, self._transport, self._checkpoint.accepted
         started, bytes_up, bytes_down = time.perf_counter(), transport.bytes_up, transport.bytes_down
-        steps = itertools.count(1)
+        steps, answered, faults = itertools.count(1), set[str](), dict[str, str]()
 
-        def send(requests: Sequence[Message], form: ReplyForm) -> dict[str, Message]:
+        def require(good: int, asked: int, faults: dict[str, str]) -> None:
+            if good < (needed := min(asked, federation.quorum(len(self._roster.expected())))):
+                raise TooFewReplies(_shortfall(server_round, good, faults, needed, self._roster.is_open))
+
+        def send(requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
             step = next(steps)
             replies = self._link.exchange(
                 requests, form, (server_round, attempt, step), accepted, federation.round_timeout
             )
             self._check_memory(server_round, replies)
-            needed = min(len(requests), federation.quorum(len(self._roster.expected())))
-            if len(replies.good) < needed:
-                raise TooFewReplies(_shortfall(server_round, replies, needed, self._roster.is_open))
+            if required:
+                require(len(replies.good), len(requests), replies.faults)
+            answered.update(replies.good)
+            faults.update(replies.faults)
             for name, reply in replies.good.items():
                 accepted.pop(name, None)
                 if values_in(reply.content).get(KEEPS_STATE):
@@ -146,6 +154,7 @@ class RoundLoop:
             return replies.good
 
         trained = self._strategy.play_round(server_round, transport.grid, send)
+        require(len(answered), len(answered | faults.keys()), faults)
         due = server_round % federation.evaluate_every == 0 or server_round == federation.rounds
         scores = self._score(server_round) if due else {"accuracy": None, "balanced_accuracy": None}
         return {
@@ -165,7 +174,7 @@ class RoundLoop:
 
     def _score(self, server_round: int) -> Metrics:
         ask = partial(self._ask, server_round, self._settings.federation.round_timeout)
-        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.state.weights, ask)
+        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.model_weights(), ask)
         return scores
 
     def _ask(
@@ -182,7 +191,7 @@ class RoundLoop:
 
     def _finish(self) -> None:
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
-        weights, scaling, transition = checkpoint.state.weights, self._origin.scaling, self._strategy.transition()
+        weights, scaling, transition = self._strategy.model_weights(), self._origin.scaling, self._strategy.transition()
         model = SavedModel(
             settings.model, task.classes, task.encoding, scaling, weights, task.frozen_weights, settings.data.id
         )
@@ -191,22 +200,21 @@ class RoundLoop:
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
         if transition is not None:
             write_matrix(out / "transition.csv", transition.numpy(), task.classes)
-        finish = Finish(self._roster, weights, transition, partial(self._ask, checkpoint.rounds))
+        finish = Finish(self._roster, weights, self._strategy.final_arrays(), partial(self._ask, checkpoint.rounds))
         timeout = settings.federation.finish_timeout
         if self._roster.is_open:
             sites = finish.with_whoever_comes(self._folder.served_path, checkpoint.rounds, timeout)
         else:
             sites = finish.with_members(timeout)
-        write_json(
-            out / "summary.json", summarise(settings, task, checkpoint.history, checkpoint.confusion, transition, sites)
-        )
+        summary = summarise(settings, task, checkpoint, transition, sites, self._strategy.warnings())
+        write_json(out / "summary.json", summary)
 
 
-def _shortfall(server_round: int, replies: Replies, needed: int, repeated: bool) -> str:
-    site, fault = next(iter(replies.faults.items()))
+def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:
+    site, fault = next(iter(faults.items()))
     diverged = "NaN" in fault or "values outside" in fault
     sentences = [
-        f"Round {server_round} has too few good replies: {len(replies.good)}, and federation.min_replies is {needed}.",
+        f"Round {server_round} has too few good replies: {good}, and federation.min_replies is {needed}.",
         f"{site} was left out: {fault}.",
         "If training diverged, lower train.lr." * diverged,
         "Fix the cause, and run the same command again." * (not diverged and not repeated),

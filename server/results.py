@@ -10,6 +10,7 @@ from torch import Tensor
 
 from common.files import write_text
 from common.settings import Settings
+from server.checkpoints import Checkpoint
 from server.evaluation import largest_confusions, per_class
 from server.task import Task
 
@@ -34,12 +35,13 @@ def _line(metrics: Metrics) -> str:
 def summarise(
     settings: Settings,
     task: Task,
-    history: Sequence[Metrics],
-    confusion: np.ndarray,
+    checkpoint: Checkpoint,
     transition: Tensor | None,
     sites: Mapping[str, Metrics],
+    warnings: Sequence[str],
 ) -> Metrics:
-    classes = task.classes
+    classes, history, confusion = task.classes, checkpoint.history, checkpoint.confusion
+    estimates = [(site["wrong_share"], site["rows"]) for site in sites.values() if site["wrong_share"] is not None]
     scored = [metrics["accuracy"] for metrics in history if metrics["accuracy"] is not None]
     recall_shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
     label_confusions = [] if transition is None else largest_confusions(transition.numpy(), classes, "labelled_as")
@@ -49,11 +51,16 @@ def summarise(
         "accuracy": history[-1]["accuracy"],
         "accuracy_best": max(scored, default=None),
         "balanced_accuracy": history[-1]["balanced_accuracy"],
+        "validation_accuracy": history[-1].get("validation_accuracy"),
         "evaluated_on": "test" if task.test else "noisy_holdout",
         "train_seconds": round(sum(metrics["seconds"] for metrics in history), 3),
         "bytes_up": sum(metrics["bytes_up"] for metrics in history),
         "bytes_down": sum(metrics["bytes_down"] for metrics in history),
+        "wrong_share": sum(share * rows for share, rows in estimates) / sum(rows for _, rows in estimates)
+        if estimates
+        else None,
         "details": {
+            "warnings": list(warnings),
             "label_confusions": label_confusions,
             "model_confusions": largest_confusions(recall_shares, classes, "predicted_as"),
             "classes": per_class(confusion, classes),

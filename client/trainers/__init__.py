@@ -1,11 +1,29 @@
-"""Each method's work at a site. A server can choose among these names, and among nothing else."""
+"""Each method's work at a site. A server can choose among these and the installed plug-ins, and among nothing else."""
 
+from client.trainers.dividemix import DivideMixTrainer
 from client.trainers.fedavg import Trainer
+from client.trainers.fedcorr import FedCorrTrainer
 from client.trainers.fedlnl import FedLNLTrainer
+from client.trainers.fedlsr import FedLSRTrainer
+from client.trainers.fedprox import FedProxTrainer
+from client.trainers.flrd import FLRDTrainer
+from client.trainers.gradient_matrix import FedLNLGTrainer, SAdaptationTrainer, VolMinNetTrainer
 from client.trainers.known_transition import KnownTransitionTrainer
+from client.trainers.rofl import RoFLTrainer
+from common.plugins import METHODS, registry
 
-TRAINERS: dict[str, type[Trainer]] = {
+_OWN: dict[str, type[Trainer]] = {
+    "dividemix": DivideMixTrainer,
     "fedavg": Trainer,
+    "fedcorr": FedCorrTrainer,
     "fedlnl": FedLNLTrainer,
+    "fedlnl_g": FedLNLGTrainer,
+    "fedlsr": FedLSRTrainer,
+    "fedprox": FedProxTrainer,
+    "flrd": FLRDTrainer,
     "known_transition": KnownTransitionTrainer,
+    "rofl": RoFLTrainer,
+    "s_adaptation": SAdaptationTrainer,
+    "volminnet": VolMinNetTrainer,
 }
+TRAINERS = registry(_OWN, METHODS, "trainer")

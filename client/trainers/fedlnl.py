@@ -10,14 +10,7 @@ from client.trainers.fedavg import Trainer
 from client.visit import Visit
 from common.classifier import Tensors
 from common.settings import MethodOptions
-from common.transition import (
-    corrected_loss,
-    count_pairs,
-    diversity,
-    draw_classes,
-    draw_transition,
-    update_concentration,
-)
+from common.transition import fedlnl_step
 
 
 class FedLNLOptions(MethodOptions):
@@ -44,20 +37,11 @@ class FedLNLTrainer(Trainer):
             self.diversity_weight *= visit.values["total_rows"] / len(visit.site.rows)
 
     def batch_loss(self, batch: Batch) -> Tensor:
-        probs = self.classifier.logits(batch.inputs).softmax(1)
-        loss = corrected_loss(probs, draw_transition(self.concentration), batch.labels)
-        if self.diversity_weight:
-            loss = loss - self.diversity_weight * diversity(probs)
-        # The paper does not say how often the two steps alternate. We do so on every batch, and count from the
-        # probabilities at hand, which saves a second pass through the network.
-        self._update_belief(probs.detach(), batch.labels)
+        logits, options = self.classifier.logits(batch.inputs), self.options
+        loss, self.concentration = fedlnl_step(
+            logits, batch.labels, self.concentration, self.diversity_weight, options.decay, options.count_weight
+        )
         return loss
-
-    def _update_belief(self, probs: Tensor, labels: Tensor) -> None:
-        class_count = probs.shape[1]
-        counts = count_pairs(draw_classes(probs), labels, class_count)
-        count_weight = self.options.count_weight * class_count
-        self.concentration = update_concentration(self.concentration, counts, self.options.decay, count_weight)
 
     def reply_arrays(self) -> Tensors:
         return {"concentration": self.concentration}

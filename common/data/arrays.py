@@ -20,7 +20,7 @@ REQUIRED = ("x_train", "y_train", "x_test", "y_test")
 def read_arrays(data: DataSettings) -> Dataset:
     if data.path is None:
         raise InputError("data=arrays needs a file. Add data.path=FILE.npz.")
-    wanted = [*REQUIRED, *([data.given] if data.given else [])]
+    wanted = [*REQUIRED, *filter(None, [data.given, data.group])]
     return build_dataset(read_archive(data.path, wanted), data, str(data.path))
 
 
@@ -65,11 +65,18 @@ def build_dataset(arrays: Mapping[str, np.ndarray], data: DataSettings, source: 
     classes = data.classes or _find_classes(arrays, list(raw.values()), source)
     check_classes(classes, "data.classes" if data.classes else source)
     labels = {name: _index_labels(values, classes, f"{source}: {name}") for name, values in raw.items()}
+    groups = arrays[data.group].ravel() if data.group else None
+    if groups is not None and len(groups) != len(inputs["x_train"]):
+        raise InputError(
+            f"{source}: {data.group} has {len(groups):,} entries. It needs one for each of x_train's "
+            f"{len(inputs['x_train']):,} rows."
+        )
     return Dataset(
         train=Rows.of(inputs["x_train"], labels["y_train"]),
         test=Rows.of(inputs["x_test"], labels["y_test"]),
         classes=classes,
         given=labels[data.given] if data.given else None,
+        groups=groups,
     )
 
 

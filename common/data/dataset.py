@@ -23,6 +23,12 @@ class Dataset:
     """Of the training rows; by default their numbers."""
     columns: tuple[Column, ...] = ()
     source: Path | None = None
+    groups: np.ndarray | None = None
+    """What ties the training rows together, such as their annotator."""
+    validation: Rows | None = None
+    """Clean rows that come with the data set."""
+    labels_are_true: bool = True
+    """False if the training labels are noisy, and the truth is unknown."""
 
 
 def check_classes(classes: Sequence[str], source: str) -> None:

@@ -10,7 +10,8 @@ import torch
 
 from common.backbones import Backbone
 from common.data.cache import cached_rows, digest
-from common.data.rows import Rows, map_array
+from common.data.image_files import ImageFiles
+from common.data.rows import Rows, Store, map_array
 from common.devices import using_threads
 from common.work import in_batches
 
@@ -23,7 +24,7 @@ class FeatureExtractor:
         self.weights_digest = weights.hexdigest()[:16]
         self._backbone, self._device = backbone.to(device).eval(), device
         self._batch_size = 16 if device.type == "cpu" else 128
-        self._done: dict[int, tuple[np.ndarray, np.ndarray, Path]] = {}
+        self._done: dict[int, tuple[Store, np.ndarray, Path]] = {}
 
     def features_of(self, images: Rows, owner: str) -> Rows:
         """Return the same rows as features, from the cache where it has them. `owner` names them in progress lines."""
@@ -35,15 +36,18 @@ class FeatureExtractor:
 
     def _cached(self, images: Rows, doing: str) -> Path:
         spec = self._backbone.spec
-        stamps = [hashlib.sha256(image.data).hexdigest()[:20] for image in images.store]
+        if isinstance(images.store, ImageFiles):
+            stamps = [digest(images.store.folder, name) for name in images.store.names.tolist()]
+        else:
+            stamps = [hashlib.sha256(image.data).hexdigest()[:20] for image in images.store]
         key = digest(self.weights_digest, spec.input_size, images.shape, images.file.parent if images.file else stamps)
         return cached_rows(
             key, stamps, (spec.features,), "float32", lambda rows: self.embed(images.store, rows, doing)
         )[0]
 
-    def embed(self, images: np.ndarray, rows: list[int], doing: str) -> Iterator[np.ndarray]:
+    def embed(self, images: Store, rows: list[int], doing: str) -> Iterator[np.ndarray]:
         threads = 0 if self._device.type == "cpu" else 1
-        return in_batches(lambda part: self._embed(images[part]), rows, self._batch_size, doing, threads)
+        return in_batches(lambda part: self._embed(images[np.array(part)]), rows, self._batch_size, doing, threads)
 
     def _embed(self, images: np.ndarray) -> Sequence[np.ndarray]:
         # Every batch has the same size, as the last digits of a row's features can depend on it.

@@ -1,4 +1,4 @@
-"""Public data sets: scikit-learn's digits, and Fashion-MNIST and CIFAR in torchvision's layout.
+"""Public data sets: scikit-learn's digits and iris, and Fashion-MNIST and CIFAR in torchvision's layout.
 
 torchvision downloads the files. They are read here, because its readers refuse any copy with another checksum and
 unpickle without restriction.
@@ -18,6 +18,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from common.data.arrays import build_dataset
+from common.data.cifar_n import read_human_labels
 from common.data.dataset import Dataset
 from common.errors import FedLNLError, InputError
 from common.settings import DataSettings
@@ -36,11 +37,20 @@ def read_digits(data: DataSettings) -> Dataset:
 
     digits = load_digits()
     images = np.round(digits.images * 255 / 16).astype(np.uint8)
-    # The test rows are the same for every seed.
-    test = np.arange(len(images)) % 4 == 0
-    arrays = {"x_train": images[~test], "x_test": images[test]}
-    arrays |= {"y_train": digits.target[~test], "y_test": digits.target[test]}
-    return build_dataset(arrays, data, "digits")
+    return build_dataset(_with_test_quarter(images, digits.target), data, "digits")
+
+
+def read_iris(data: DataSettings) -> Dataset:
+    from sklearn.datasets import load_iris
+
+    iris = load_iris()
+    return build_dataset(_with_test_quarter(iris.data, iris.target) | {"classes": iris.target_names}, data, "iris")
+
+
+def _with_test_quarter(inputs: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """The test rows are the same for every seed."""
+    test = np.arange(len(inputs)) % 4 == 0
+    return {"x_train": inputs[~test], "x_test": inputs[test], "y_train": labels[~test], "y_test": labels[test]}
 
 
 def read_fashion_mnist(data: DataSettings) -> Dataset:
@@ -149,4 +159,5 @@ def _read_cifar(
         arrays |= {f"x_{split}": np.concatenate(images), f"y_{split}": np.concatenate(labels)}
     with _parsing(folder / meta_file):
         arrays["classes"] = np.array(_unpickle(folder / meta_file)[names_key])
+    arrays |= read_human_labels(data, folder, arrays["y_train"])
     return build_dataset(arrays, data, str(folder))

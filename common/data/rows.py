@@ -9,17 +9,20 @@ from typing import Self
 
 import numpy as np
 
+from common.data.image_files import ImageFiles
 from common.encoding import Shape
 
 MAX_CLASSES = 2_000
 _BLOCK_VALUES = 2**21
+
+Store = np.ndarray | ImageFiles
 
 
 @dataclass(frozen=True)
 class Rows:
     """A selection from a store of inputs. Selecting again copies no input, and many sites can share one store."""
 
-    store: np.ndarray
+    store: Store
     """uint8 images (M, H, W, C) or float32 features (M, F), in which NaN marks a table's missing number."""
     positions: np.ndarray
     """(N,) where each row stands in the store."""
@@ -29,7 +32,7 @@ class Rows:
     """The .npy file that the store maps, if it does."""
 
     @classmethod
-    def of(cls, inputs: np.ndarray, labels: np.ndarray | None = None) -> Self:
+    def of(cls, inputs: Store, labels: np.ndarray | None = None) -> Self:
         return cls(inputs, np.arange(len(inputs)), np.zeros(len(inputs), np.int64) if labels is None else labels)
 
     def __len__(self) -> int:
@@ -54,8 +57,11 @@ class Rows:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.shape).encode())
-        for block in self.blocks():
-            digest.update(block.inputs.data)
+        if isinstance(self.store, ImageFiles):  # to read them all would take hours
+            digest.update(self.store.names[self.positions].tobytes())
+        else:
+            for block in self.blocks():
+                digest.update(block.inputs.data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()[:16]
 

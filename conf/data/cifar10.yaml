@@ -1,3 +1,7 @@
 name: cifar10
 path: null  # downloaded once if not given
+rows: null
 validation_rows: auto
+given: null
+group: null
+human_labels: null

@@ -1,2 +1,3 @@
 name: digits
+rows: null
 validation_rows: auto

@@ -3,6 +3,7 @@ path: null
 sites: {}
 test: null
 validation: null
+rows: null
 validation_rows: auto
 holdout: 0.1
 corrections: {}

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import fedlnl
-from fedlnl.cli import deploy, onboarding, results
+from fedlnl.cli import deploy, onboarding, results, sweeps
 from fedlnl.cli.train import train
 from fedlnl.shadowing import check_packages
 
@@ -20,12 +20,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(short_help="Train a classifier across sites; the same command again resumes.")(train)
+app.command(short_help="Train every combination of some settings; the same command again resumes.")(sweeps.sweep)
+app.command(short_help="Compare a sweep's methods: mean, sd and n over seeds.")(sweeps.table)
 app.command(short_help="Draft a config from the sites' data, or from their profiles.")(onboarding.init)
 app.command(short_help="Write a profile of a site's data that it can read, approve and send.")(onboarding.describe)
 app.command(short_help="List every problem in a site's data, with its fix.")(onboarding.check)
 app.command(short_help="Predict with a trained model.")(results.predict)
 app.command(short_help="Export a trained model as ONNX.")(results.export)
-app.command(short_help="Write a run's report.html again.")(results.report)
+app.command(short_help="Write the report.html of a run or a sweep again.")(results.report)
 app.command(short_help="Write a scenario as each site's own files, with a config.")(deploy.split)
 app.command(short_help="Write the bundles of a real federation, or add or revoke a site.")(deploy.provision)
 app.command(short_help="Run a job with the sites that dial in.")(deploy.server)

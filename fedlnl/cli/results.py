@@ -73,8 +73,14 @@ def report(run: RunFolder) -> None:
     Example:
       fedlnl report runs/photos
 
-    Write a run's report.html again.
+    Write the report.html of a run or a sweep again.
     """
     from fedlnl.reports.report import write_report
+    from fedlnl.sweeps.results import MANIFEST
 
-    print(f"Wrote {write_report(run)}")
+    if (run / MANIFEST).exists():
+        from fedlnl.sweeps.report import write_sweep_report
+
+        print(f"Wrote {write_sweep_report(run)}")
+    else:
+        print(f"Wrote {write_report(run)}")

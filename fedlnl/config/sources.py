@@ -19,7 +19,17 @@ from fedlnl.config.groups import GROUPS
 Flat = dict[str, Any]
 
 _NOTHING = ("", "null", "Null", "NULL", "None", "~")
-_PATH_KEYS = ("data.path", "data.test", "data.validation", "model.path", "noise.path", "method.path", "train.init_from")
+PATH_KEYS = (
+    "data.path",
+    "data.human_labels",
+    "data.test",
+    "data.validation",
+    "model.path",
+    "noise.path",
+    "method.path",
+    "train.init_from",
+)
+LIST_KEYS = ("data.classes", "noise.rates")
 MAPS = {"data.sites": 1, "data.corrections": 1, "data.columns": 1, "data.label_names": 2, "data.column_names": 2}
 """The settings whose keys users choose, and how many levels of such keys each has."""
 
@@ -67,6 +77,7 @@ def from_file(path: Path) -> Flat:
     # A run's config.yaml has these two beside its settings.
     check_format(path, content.pop("format_version", 1))
     content.pop("versions", None)
+    content.pop("sweep", None)  # for the command of that name
     return from_values(content, path.absolute().parent)
 
 
@@ -96,13 +107,13 @@ def _settle(key: str, value: Any, base: Path) -> Any:
         return value  # "None" can be a class
     if value is None or (isinstance(value, str) and value.strip() in _NOTHING):
         return None
-    if key in _PATH_KEYS or key.startswith("data.sites."):
+    if key in PATH_KEYS or key.startswith("data.sites."):
         return _absolute(value, base)
     if key.startswith("data.corrections."):
         several = isinstance(value, str) and value.startswith("[")
         paths = _as_list(key, value) if several else value if isinstance(value, list | tuple) else [value]
         return [_absolute(path, base) for path in paths]
-    is_list = key == "data.classes" or (key.startswith("data.columns.") and re.search("[,[]", str(value)))
+    is_list = key in LIST_KEYS or (key.startswith("data.columns.") and re.search("[,[]", str(value)))
     if is_list and isinstance(value, str):
         return _as_list(key, value)
     return value.strip() if isinstance(value, str) else value

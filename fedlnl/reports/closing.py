@@ -3,14 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from common.errors import count, listing
+from common.files import read_text
+from fedlnl.reports.published import published_cell
 
 _PAIRS_SHOWN = 3
 
 
 def closing_summary(summary: dict[str, Any], out: Path) -> str:
     details = summary["details"]
-    lines = [*_accuracy(summary), *_labels(summary)]
+    lines = [*_accuracy(summary), *_published(summary, out), *_labels(summary)]
     if details["label_confusions"]:
         lines += ["", "Most confused classes, by the transition matrix:"]
         lines += _pairs(details["label_confusions"], "labelled_as", "labelled")
@@ -47,6 +51,12 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
         f"Held-out accuracy {figures}",
         "That score is against the sites' own noisy labels, so it understates a good model.",
     ]
+
+
+def _published(summary: dict[str, Any], out: Path) -> list[str]:
+    config = yaml.safe_load(read_text(out / "config.yaml"))
+    cell = published_cell(config, list(summary["details"]["classes"]))
+    return [f"Published: {cell.accuracy:.2f}%, in {cell.source}."] if cell else []
 
 
 def _labels(summary: dict[str, Any]) -> list[str]:

@@ -16,8 +16,9 @@ import safetensors.torch
 
 from client.site import Site
 from client.site_data import SiteData
+from common.data.image_files import ImageFiles
 from common.data.labelled import Review
-from common.data.rows import Rows, map_array
+from common.data.rows import Rows, Store, map_array
 from common.devices import choose_device
 from common.encoding import Encoding
 from common.files import read_json, write_json
@@ -40,7 +41,7 @@ class Stage:
         self.site_names: list[str] = self._plan["sites"]
         self._encoding = Encoding(**self._plan["encoding"])
         self.site = lru_cache(_SITES_KEPT_OPEN)(self._open_site)
-        self._map = cache(map_array)
+        self._map, self._files = cache(map_array), cache(ImageFiles.load)
 
     def task(self) -> Task:
         plan, matrix = self._plan, self.folder / "transition.npy"
@@ -84,6 +85,8 @@ class Stage:
             return None
         store, start, stop = reference
         positions, labels = self._map(self.folder / "selections.npy")[:, start:stop]
+        if store.endswith(".json"):
+            return Rows(self._files(Path(store)), positions, labels)
         return Rows(self._map(Path(store)), positions, labels, Path(store))
 
 
@@ -142,11 +145,18 @@ class _RowWriter:
         if rows is None:
             return None
         if rows.file is None and id(rows.store) not in self._stores:
-            self._stores[id(rows.store)] = self._folder / f"store-{len(self._stores)}.npy"
-            np.save(self._stores[id(rows.store)], rows.store)
+            self._stores[id(rows.store)] = self._save(rows.store, self._folder / f"store-{len(self._stores)}")
         self._selections.append(np.stack([rows.positions, rows.labels]))
         self._length += len(rows)
         return str(rows.file or self._stores[id(rows.store)]), self._length - len(rows), self._length
+
+    @staticmethod
+    def _save(store: Store, stem: Path) -> Path:
+        if isinstance(store, ImageFiles):
+            store.save(path := stem.with_suffix(".json"))
+        else:
+            np.save(path := stem.with_suffix(".npy"), store)
+        return path
 
     def close(self) -> None:
         np.save(self._folder / "selections.npy", np.concatenate(self._selections, axis=1))

@@ -23,11 +23,13 @@ def score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequenc
     write_matrix(out / "true_transition.csv", realised, classes)
     if (out / "transition.csv").exists():
         learned = read_matrix(out / "transition.csv", classes)
-        present = np.unique(truth.labels[rows])
+        present = np.intersect1d(truth.labels[rows], range(len(classes)))
         scores["transition_error"] = transition_error(torch.tensor(learned[present]), torch.tensor(realised[present]))
     ids, label_scores = _read_label_scores(out, finished, truth.ids)
-    if len(set(wrong[ids].tolist())) == 2:
-        scores["label_auroc"], scores["label_average_precision"] = ranking_quality(wrong[ids], label_scores)
+    if len(set((bad := (wrong | truth.damaged)[ids]).tolist())) == 2:
+        scores["label_auroc"], scores["label_average_precision"] = ranking_quality(bad, label_scores)
+    if truth.damaged.any():
+        scores["damaged_share"] = float(truth.damaged[rows].mean())
     return {"noise_rate": float(wrong[rows].mean()), **scores}
 
 

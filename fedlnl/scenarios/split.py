@@ -9,7 +9,7 @@ import yaml
 
 from common.data.images import from_pixels
 from common.data.rows import Rows
-from common.data.spreadsheet import write_csv
+from common.data.spreadsheet import EXCLUDE, write_csv
 from common.data.tables import describe_row
 from common.encoding import Column
 from common.errors import InputError, count
@@ -45,8 +45,9 @@ def write_split(settings: Settings, out: Path) -> str:
     data["sites"], true_labels = {}, [("site", "id", "true_label")]
     for name, site in scenario.sites.items():
         data["sites"][name], ids = write(name, site.raw)
-        labels = truth.labels[truth.site_rows[name]]
-        true_labels += [(name, each, task.classes[label]) for each, label in zip(ids, labels, strict=True)]
+        if truth:
+            labels, names = truth.labels[truth.site_rows[name]], [*task.classes, EXCLUDE]  # the last is for no class
+            true_labels += [(name, each, names[label]) for each, label in zip(ids, labels, strict=True)]
     data |= {
         name: write(name, rows)[0] for name, rows in (("test", task.test), ("validation", task.validation)) if rows
     }

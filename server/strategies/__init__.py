@@ -1,11 +1,27 @@
 """Each method's work at the server."""
 
+from common.plugins import METHODS, registry
+from server.strategies.dividemix import DivideMixStrategy
 from server.strategies.fedavg import Strategy
+from server.strategies.fedcorr import FedCorrStrategy
 from server.strategies.fedlnl import FedLNLStrategy
+from server.strategies.flrd import FLRDStrategy
+from server.strategies.gradient_matrix import MatrixStrategy, SAdaptationStrategy
 from server.strategies.known_transition import KnownTransitionStrategy
+from server.strategies.rofl import RoFLStrategy
 
-STRATEGIES: dict[str, type[Strategy]] = {
+_OWN: dict[str, type[Strategy]] = {
+    "dividemix": DivideMixStrategy,
     "fedavg": Strategy,
+    "fedcorr": FedCorrStrategy,
     "fedlnl": FedLNLStrategy,
+    "fedlnl_g": MatrixStrategy,
+    "fedlsr": Strategy,
+    "fedprox": Strategy,
+    "flrd": FLRDStrategy,
     "known_transition": KnownTransitionStrategy,
+    "rofl": RoFLStrategy,
+    "s_adaptation": SAdaptationStrategy,
+    "volminnet": MatrixStrategy,
 }
+STRATEGIES = registry(_OWN, METHODS, "strategy")

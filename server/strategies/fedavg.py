@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -23,8 +23,10 @@ from server.roster import Member
 
 logger = logging.getLogger("fedlnl.server")
 
-Send = Callable[[Sequence[Message], ReplyForm], dict[str, Message]]
-"""The loop's way to send requests. It returns the good replies by site, in site order."""
+
+class Send(Protocol):
+    def __call__(self, requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
+        """Return the good replies by site, in site order. If they are `required`, too few of them end the round."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,14 @@ class MethodState:
 
 class Strategy(FlowerStrategy):
     Options: ClassVar[type[MethodOptions]] = MethodOptions
+    """The `method.*` keys that the server reads."""
+    networks: ClassVar[int] = 1
+    """How many networks the method trains. The model is their ensemble."""
 
     state: MethodState
     members: Mapping[str, Member]
+    validate: Callable[[Tensors], float]
+    """Returns the accuracy of some weights on `briefing.validation`. The loop supplies it."""
 
     def __init__(self, briefing: Briefing) -> None:
         """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""
@@ -69,6 +76,29 @@ class Strategy(FlowerStrategy):
     def averaged_arrays(self) -> dict[str, ArrayForm]:
         """Describe the arrays that sites send back, to be averaged like the weights."""
         return {}
+
+    def collected_arrays(self) -> dict[str, ArrayForm]:
+        """Describe the arrays that sites send back for `absorb`."""
+        return {}
+
+    def site_values(self, site: str) -> dict[str, Any]:
+        """Return single values for one site's request."""
+        return {}
+
+    def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
+        """Learn what else the replies tell, once the weights are averaged."""
+
+    def model_weights(self) -> Tensors:
+        """Return the weights that are scored and saved."""
+        return self.state.weights
+
+    def final_arrays(self) -> Tensors:
+        """Return what the sites judge their labels with."""
+        return {} if (transition := self.transition()) is None else {"transition": transition}
+
+    def warnings(self) -> list[str]:
+        """Say in plain words where the method's view of the labels cannot be trusted."""
+        return []
 
     def transition(self) -> Tensor | None:
         """Return the method's (K, K) matrix of label noise, if it has one."""
@@ -83,15 +113,35 @@ class Strategy(FlowerStrategy):
         """Advance `state` by one round, and return its metrics. A method may call `send` any number of times."""
         config = ConfigRecord({"lr": self.learning_rate(server_round)})
         requests = self.configure_train(server_round, to_record(self.state.weights), config, grid)
-        replies = send(requests, self.train_reply_form())
+        return self.take_in(server_round, send(requests, self.train_reply_form()))
+
+    def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
         weights, metrics = self.aggregate_train(server_round, replies.values())
         self.state.weights = to_tensors(weights)
+        self.absorb(server_round, replies)
         return dict(metrics)
 
     def choose_sites(self, server_round: int) -> list[str]:
-        names = sorted(self.members)
-        order = generator(self.settings.seed, "sites", server_round).permutation(len(names))
-        return sorted(names[index] for index in order[: self.settings.federation.sites_per_round])
+        return self.draw_sites(self.members, self.settings.federation.sites_per_round, "sites", server_round)
+
+    def draw_sites(self, sites: Iterable[str], count: int, *place: str | int) -> list[str]:
+        names = sorted(sites)
+        return sorted(names[index] for index in generator(self.settings.seed, *place).permutation(len(names))[:count])
+
+    def query(self, step: str, sites: Iterable[str], values: Mapping[str, Any] | None = None) -> list[Message]:
+        """Build the requests for a trainer's further step."""
+        return self.requests(f"query.{step}", sites, to_record(self.state.weights), values or {})
+
+    def requests(
+        self, kind: str, sites: Iterable[str], weights: ArrayRecord, values: Mapping[str, Any]
+    ) -> list[Message]:
+        shared, arrays = {**values, "planned_rounds": self.state.planned_rounds}, to_record(self.state.arrays)
+        return [
+            Message(
+                pack(shared | self.site_values(name), weights=weights, arrays=arrays), self.members[name].node_id, kind
+            )
+            for name in sites
+        ]
 
     def learning_rate(self, server_round: int) -> float:
         train, planned = self.settings.train, self.state.planned_rounds
@@ -100,16 +150,19 @@ class Strategy(FlowerStrategy):
         return train.lr * (1 + math.cos(math.pi * (min(server_round, planned) - 1) / planned)) / 2
 
     def train_reply_form(self) -> ReplyForm:
-        arrays = {WEIGHTS: forms_of_weights(self.state.weights), ARRAYS: self.averaged_arrays()}
+        arrays = {
+            WEIGHTS: forms_of_weights(self.state.weights),
+            ARRAYS: self.averaged_arrays() | self.collected_arrays(),
+        }
         return ReplyForm(arrays, numbers=("loss",), counts=("rows",))
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        chosen = [self.members[name] for name in self.choose_sites(server_round)]
-        values = {**config, "total_rows": sum(member.rows for member in chosen)}
-        extra = to_record(self.state.arrays)
-        return [Message(pack(values, weights=arrays, arrays=extra), member.node_id, TRAIN) for member in chosen]
+        chosen = self.choose_sites(server_round)
+        return self.requests(
+            TRAIN, chosen, arrays, {**config, "total_rows": sum(self.members[name].rows for name in chosen)}
+        )
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
         """Average the weights and the method's arrays by N_m / N, where N sums over the sites that replied."""
@@ -117,7 +170,8 @@ class Strategy(FlowerStrategy):
         values = [values_in(content) for content in contents]
         shares = site_shares([each["rows"] for each in values], self.settings.federation.max_site_share)
         weights = weighted_average([tensors_in(content, WEIGHTS) for content in contents], shares)
-        self.state.arrays |= weighted_average([tensors_in(content, ARRAYS) for content in contents], shares)
+        arrays, averaged = (tensors_in(content, ARRAYS) for content in contents), self.averaged_arrays()
+        self.state.arrays |= weighted_average([{name: each[name] for name in averaged} for each in arrays], shares)
         loss = float(shares @ [each["loss"] for each in values])
         return to_record(weights), MetricRecord({"train_loss": loss, "replies": len(contents)})
 

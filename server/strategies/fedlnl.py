@@ -1,19 +1,16 @@
 """FedLNL at the server (Zhou and Wang, AAAI 2024): the concentration matrices are averaged like weights, Eq. 11."""
 
-import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from common.classifier import Tensors
 from common.settings import MethodOptions
-from common.transition import normalise_rows
+from common.transition import first_concentration, normalise_rows
 from server.forms import ArrayForm
 from server.strategies.fedavg import Strategy
 
 
 class PriorOptions(MethodOptions):
-    """The paper gives no first matrix. Ours believes the labels, as firmly as `prior_diagonal` says."""
-
     prior_diagonal: NonNegativeFloat
     prior_floor: PositiveFloat
 
@@ -23,7 +20,9 @@ class FedLNLStrategy(Strategy):
 
     def initial_arrays(self) -> Tensors:
         prior = PriorOptions(**self.settings.method.options)
-        return {"concentration": prior.prior_diagonal * torch.eye(len(self.briefing.classes)) + prior.prior_floor}
+        return {
+            "concentration": first_concentration(len(self.briefing.classes), prior.prior_diagonal, prior.prior_floor)
+        }
 
     def averaged_arrays(self) -> dict[str, ArrayForm]:
         return {"concentration": ArrayForm((len(self.briefing.classes),) * 2, low=0)}

@@ -1,0 +1,95 @@
+"""FedCorr at a site (Xu et al., CVPR 2022): mixup, a measure of how noisy the site is, and relabelling.
+
+The corrected labels are the method's state. The site's files and its label list keep the given ones.
+"""
+
+from dataclasses import replace
+
+import torch
+from flwr.app import RecordDict
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from client.batches import Batch
+from client.losses import Tether, draw_mixing_weight, mix, row_losses
+from client.trainers.fedavg import Trainer
+from client.visit import Visit
+from common.classifier import Tensors
+from common.messages import pack
+from common.mixtures import chance_of_low_group
+from common.settings import MethodOptions, Share
+
+_MOST_ROWS_COMPARED = 4000  # the distances take the square of this
+
+
+class FedCorrOptions(MethodOptions):
+    mixup: PositiveFloat
+    proximal_weight: NonNegativeFloat
+    neighbours: PositiveInt
+    relabel_share: Share
+    confidence: Share
+
+
+def intrinsic_dimension(points: Tensor, neighbours: int) -> Tensor:
+    """Return the mean local intrinsic dimension, −k / Σ log(dᵢ / dₖ). Under three points have none, which counts as 0."""
+    if len(points) < 3:
+        return torch.zeros(())
+    nearest = (
+        torch.cdist(points, points).fill_diagonal_(torch.inf).topk(min(neighbours, len(points) - 1), largest=False)
+    )
+    distances = nearest.values + 1e-6
+    spread = -(distances / distances[:, -1:]).log().mean(1)
+    # Where all neighbours are equally far, as equal predictions are, the formula has no value.
+    return torch.where(spread > 1e-3, 1 / spread, 0).mean()
+
+
+class FedCorrTrainer(Trainer):
+    Options = FedCorrOptions
+    steps = ("relabel_suspects", "relabel_all")
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.options = FedCorrOptions(**visit.job.method.options)
+        self.rows = visit.site.rows
+        if "labels" in visit.state:
+            self.rows = replace(self.rows, labels=visit.state["labels"].numpy())
+            self.source = self.source._replace(labels=visit.state["labels"].to(visit.site.device))
+        self.screening = visit.values.get("screening", False)
+        self.pull = self.options.proximal_weight * visit.values["noise_estimate"] if self.screening else 0
+        self.tether = Tether(self.classifier.network) if self.pull else None
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        weight = draw_mixing_weight(self.options.mixup)
+        targets = mix(nn.functional.one_hot(batch.labels, self.classifier.class_count).float(), weight)
+        return nn.functional.cross_entropy(self.classifier.logits(mix(batch.inputs, weight)), targets)
+
+    def before_step(self) -> None:
+        if self.tether:
+            self.tether.pull(self.pull, squared=False)
+
+    def reply_arrays(self) -> Tensors:
+        if not self.screening:
+            return {"dimension": torch.zeros(1)}
+        stride = len(self.rows) // _MOST_ROWS_COMPARED + 1
+        self.visit.state["losses"], probs = self.classifier.scan(
+            self.rows, lambda logits, labels: (row_losses(logits, labels), logits[::stride].softmax(1))
+        )
+        return {"dimension": intrinsic_dimension(probs, self.options.neighbours)[None]}
+
+    def relabel_suspects(self) -> RecordDict:
+        """Estimate the site's noise from its own model's losses, and relabel among the largest of them."""
+        losses = self.visit.state.get("losses", torch.zeros(len(self.rows)))
+        noise = float((chance_of_low_group(losses.numpy()) < 0.5).mean())
+        suspects = torch.zeros(len(losses), dtype=torch.bool)
+        suspects[losses.topk(int(len(losses) * noise * self.options.relabel_share)).indices] = True
+        self._relabel(suspects)
+        return pack({"noise_estimate": noise})
+
+    def relabel_all(self) -> RecordDict:
+        self._relabel(torch.ones(len(self.rows), dtype=torch.bool))
+        return pack()
+
+    def _relabel(self, allowed: Tensor) -> None:
+        confidence, predicted = self.classifier.scan(self.rows, lambda logits, _: logits.softmax(1).max(1))
+        sure = allowed & (confidence > self.options.confidence)
+        self.visit.state["labels"] = torch.where(sure, predicted, torch.tensor(self.rows.labels))

@@ -1,0 +1,24 @@
+"""FedProx (Li et al., MLSys 2020): a site's weights are held near the global ones. It ignores wrong labels."""
+
+from pydantic import NonNegativeFloat
+
+from client.losses import Tether
+from client.trainers.fedavg import Trainer
+from client.visit import Visit
+from common.settings import MethodOptions
+
+
+class FedProxOptions(MethodOptions):
+    mu: NonNegativeFloat
+
+
+class FedProxTrainer(Trainer):
+    Options = FedProxOptions
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.options = FedProxOptions(**visit.job.method.options)
+        self.tether = Tether(self.classifier.network)
+
+    def before_step(self) -> None:
+        self.tether.pull(self.options.mu, squared=True)

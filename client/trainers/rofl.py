@@ -1,0 +1,66 @@
+"""RoFL at a site (Yang et al., IEEE Intelligent Systems 2022): train on small losses, and check labels by centroids.
+
+The paper's pull of features towards their centroid is left out: in the public code it has no gradient.
+"""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from client.batches import Batch
+from client.losses import entropy, row_losses
+from client.trainers.fedavg import Trainer
+from client.visit import Visit
+from common.classifier import Tensors
+from common.settings import MethodOptions, Share
+
+
+class RoFLOptions(MethodOptions):
+    forget_ramp: Share
+    warm_up: Share
+    """After it, a label that the centroids dispute gives way to the global model's prediction."""
+    entropy_weight: NonNegativeFloat
+
+
+def move_centroids(centroids: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+    """Move each centroid towards its class's mean by their squared cosine. One that is still empty takes the mean."""
+    members = torch.zeros(len(labels), len(centroids), device=labels.device).scatter_(1, labels[:, None], 1.0)
+    means = members.T @ features / members.sum(0).clamp_min(1)[:, None]
+    share = nn.functional.cosine_similarity(centroids, means).square()
+    return centroids.lerp(means, torch.where(centroids.any(1), share, 1.0)[:, None])
+
+
+class RoFLTrainer(Trainer):
+    Options = RoFLOptions
+    features: Tensor
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.options = RoFLOptions(**visit.job.method.options)
+        self.centroids = visit.arrays()["centroids"]
+        self.kept_share = 1 - visit.values["forget_rate"] * visit.ramp(self.options.forget_ramp)
+        self.pseudo_labels = self.source.labels
+
+    def fit(self) -> Tensor:
+        if self.visit.is_past(self.options.warm_up):
+            (predicted,) = self.classifier.scan(self.visit.site.rows, lambda logits, _: [logits.argmax(1)])
+            self.pseudo_labels = predicted.to(self.visit.site.device)
+        last_layer = [module for module in self.classifier.network.modules() if isinstance(module, nn.Linear)][-1]
+        with last_layer.register_forward_pre_hook(self._note_features):
+            return super().fit()
+
+    def _note_features(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        self.features = inputs[0].detach().float()
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        logits = self.classifier.logits(batch.inputs)
+        count = max(1, round(self.kept_share * len(logits)))
+        kept = row_losses(logits.detach(), batch.labels).topk(count, largest=False).indices
+        logits, features, labels = logits[kept], self.features[kept], batch.labels[kept]
+        nearest = (features @ nn.functional.normalize(self.centroids).T).argmax(1)
+        targets = torch.where(nearest == labels, labels, self.pseudo_labels[batch.rows[kept]])
+        self.centroids = move_centroids(self.centroids, features, labels)
+        return nn.functional.cross_entropy(logits, targets) + self.options.entropy_weight * entropy(logits)
+
+    def reply_arrays(self) -> Tensors:
+        return {"centroids": self.centroids}

@@ -1,0 +1,3 @@
+name: iris
+rows: null
+validation_rows: auto

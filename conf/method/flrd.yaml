@@ -1,0 +1,4 @@
+name: flrd
+selector_lr: 0.001
+slope_lr: 1.0
+exploration: 2.0

@@ -1,0 +1,2 @@
+name: attribute
+rate: 0.05

@@ -1,0 +1,2 @@
+name: instance
+rate: 0.4

@@ -1,0 +1,3 @@
+name: open_set
+rate: 0.4
+held_out_classes: auto

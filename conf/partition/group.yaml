@@ -1,0 +1,2 @@
+name: group
+sites: null  # one for each group

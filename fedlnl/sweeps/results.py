@@ -1,0 +1,169 @@
+"""Read the runs in a folder, and arrange them by method and case."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from common.errors import InputError
+from common.files import check_format, read_json, read_text
+from fedlnl.config.sources import Flat, flatten
+from fedlnl.reports.published import Published, published_cell
+
+MANIFEST, ERROR_FILE = "sweep.json", "error.txt"
+
+_TUNING = ("method.", "train.")
+_OF_NO_WEIGHT = ("seed", "device", "threads", "runtime.", "federation.evaluate_every", "federation.join_timeout")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def is_finished(folder: Path) -> bool:
+    """The report is the last file that a run writes."""
+    return (folder / "summary.json").exists() and (folder / "report.html").exists()
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    config: dict[str, Any]
+    title: str
+    summary: dict[str, Any] | None
+
+    @property
+    def method(self) -> str:
+        return str(self.config["method"]["name"])
+
+    def settings(self, tuning: bool) -> Flat:
+        """Return what a method may be tuned by, or else what makes the case."""
+        flat = flatten(self.config).items()
+        return {
+            key: each for key, each in flat if key.startswith(_TUNING) == tuning and not key.startswith(_OF_NO_WEIGHT)
+        }
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The runs of one method in one case, which differ only in their seed."""
+
+    runs: list[Result]
+    chosen: str = ""
+    """The settings that validation picked, if there was a choice."""
+
+    @property
+    def finished(self) -> list[Result]:
+        return [run for run in self.runs if run.summary]
+
+    @property
+    def missing(self) -> int:
+        return len(self.runs) - len(self.finished)
+
+    @property
+    def published(self) -> Published | None:
+        done = [run.summary for run in self.runs if run.summary]
+        return published_cell(self.runs[0].config, list(done[0]["details"]["classes"]) if done else [])
+
+    def values(self, metric: str) -> list[float]:
+        return [run.summary[metric] for run in self.runs if run.summary and run.summary.get(metric) is not None]
+
+    def mean(self, metric: str) -> float | None:
+        return statistics.fmean(values) if (values := self.values(metric)) else None
+
+    def sd(self, metric: str) -> float | None:
+        return statistics.stdev(values) if len(values := self.values(metric)) > 1 else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    methods: list[str]
+    cases: list[str]
+    cells: dict[tuple[str, str], Cell]
+
+    def row(self, method: str) -> list[Cell | None]:
+        return [self.cells.get((method, case)) for case in self.cases]
+
+    def has(self, metric: str) -> bool:
+        return any(cell.values(metric) for cell in self.cells.values())
+
+
+def compare(folder: Path) -> Comparison:
+    columns, cells = _grouped(_read_results(folder), tuning=False), {}
+    for case, runs in zip(_case_titles(columns), columns, strict=True):
+        for method in dict.fromkeys(run.method for run in runs):
+            variants = _grouped([run for run in runs if run.method == method], tuning=True)
+            cells |= {(row, case): cell for row, cell in _pick(method, variants).items()}
+    methods, cases = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    return Comparison(methods, cases, cells)
+
+
+def _read_results(folder: Path) -> list[Result]:
+    titles = read_json(folder / MANIFEST)["cases"] if (folder / MANIFEST).exists() else {}
+    places = {name: place for place, name in enumerate(titles)}
+    folders = [path.parent for depth in range(4) for path in sorted(folder.glob("*/" * depth + "config.yaml"))]
+    results = []
+    for run in sorted(folders, key=lambda run: places.get(run.name, len(places))):
+        if config := _read_config(run / "config.yaml"):
+            summary = read_json(run / "summary.json") if is_finished(run) else None
+            results.append(Result(run, config, titles.get(run.name, ""), summary))
+    if not results:
+        raise InputError(f"{folder} holds no runs. Name the --out of `fedlnl sweep`, or a folder of run folders.")
+    return results
+
+
+def _read_config(path: Path) -> dict[str, Any] | None:
+    """Return None for a file of that name that is not a run's."""
+    try:
+        config = yaml.load(read_text(path), _LOADER)
+    except yaml.YAMLError:
+        raise InputError(f"{path} is damaged. Restore it, or remove its folder.") from None
+    if not isinstance(config, dict) or not config.pop("versions", None):
+        return None
+    check_format(path, config.pop("format_version", None))
+    return config
+
+
+def _grouped(runs: Iterable[Result], tuning: bool) -> list[list[Result]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[repr(sorted(run.settings(tuning).items()))].append(run)
+    return list(groups.values())
+
+
+def _differences(groups: Sequence[list[Result]], tuning: bool) -> list[str]:
+    """Describe each group by the settings that are not the same in all."""
+    settings = [runs[0].settings(tuning) for runs in groups]
+
+    def word(key: str, value: object) -> str:
+        short = Path(str(value)).name if key.endswith("path") else value
+        alike = sum(Path(str(other)).name == short for other in {str(each.get(key)) for each in settings})
+        return f"{key.removesuffix('.name')}={value if alike > 1 else short}"
+
+    def differs(key: str, value: object) -> bool:
+        return value is not None and any(each.get(key) != value for each in settings)
+
+    return [" ".join(word(*item) for item in own.items() if differs(*item)) for own in settings]
+
+
+def _case_titles(columns: Sequence[list[Result]]) -> list[str]:
+    titles = [next((run.title for run in runs if run.title), "") for runs in columns]
+    for title in set(titles):
+        places = [place for place, each in enumerate(titles) if each == title]
+        for place, words in zip(places, _differences([columns[place] for place in places], False), strict=True):
+            titles[place] = f"{title} {words}".strip() or f"data={columns[place][0].config['data']['name']}"
+    return titles
+
+
+def _pick(method: str, variants: list[list[Result]]) -> dict[str, Cell]:
+    """Choose among a method's settings by validation accuracy. Without any, all are shown: the test set never chooses."""
+    cells = [Cell(_one_a_seed(runs), words) for runs, words in zip(variants, _differences(variants, True), strict=True)]
+    if len(cells) > 1 and not any(cell.values("validation_accuracy") for cell in cells):
+        return {f"{method} {cell.chosen}": Cell(cell.runs) for cell in cells}
+    return {method: max(cells, key=lambda cell: (len(cell.finished), cell.mean("validation_accuracy") or 0))}
+
+
+def _one_a_seed(runs: list[Result]) -> list[Result]:
+    """A seed may have run again, on another runtime or after its data changed. The latest plan counts."""
+    return list({run.config["seed"]: run for run in runs}.values())
