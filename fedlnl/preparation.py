@@ -53,8 +53,8 @@ def check_no_rehearsal(settings: Settings) -> None:
         or (settings.partition.name, settings.partition.sites) != ("iid", 10)
     ):
         raise InputError(
-            "noise, partition, data.rows and data.given turn one data set into a rehearsal, but data.sites is used as it is. "
-            "Leave them out, or give data.path instead."
+            "noise, partition, data.rows and data.given turn one data set into a rehearsal, but data.sites is used "
+            "as it is. Leave them out, or give data.path instead."
         )
 
 

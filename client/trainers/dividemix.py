@@ -1,4 +1,4 @@
-"""DivideMix (Li et al., ICLR 2020): two networks choose trusted rows for each other, and treat the rest as unlabelled."""
+"""DivideMix (Li et al., ICLR 2020): two networks choose trusted rows for each other; the rest go unlabelled."""
 
 import math
 from collections.abc import Iterator

@@ -31,7 +31,7 @@ class FedCorrOptions(MethodOptions):
 
 
 def intrinsic_dimension(points: Tensor, neighbours: int) -> Tensor:
-    """Return the mean local intrinsic dimension, −k / Σ log(dᵢ / dₖ). Under three points have none, which counts as 0."""
+    """Return the mean local intrinsic dimension, −k / Σ log(dᵢ / dₖ). Under three points give 0."""
     if len(points) < 3:
         return torch.zeros(())
     nearest = (

@@ -51,7 +51,7 @@ def site_matrix(noise: NoiseSettings, site: int, class_count: int, rng: np.rando
 
 
 def corrupt_by_instance(rows: Rows, rate: float, class_count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row has its own rate, and a random projection of its input picks the wrong label (Xia et al., NeurIPS 2020)."""
+    """Xia et al., NeurIPS 2020: each row has its own rate, and a projection of its input picks the wrong label."""
     from scipy.stats import truncnorm
 
     given = rows.labels.copy()
@@ -82,7 +82,7 @@ def corrupt(labels: np.ndarray, transition: np.ndarray, rng: np.random.Generator
 
 
 def realised_matrix(true: np.ndarray, given: np.ndarray, class_count: int) -> np.ndarray:
-    """Return the shares that actually occurred. A class without rows gets the identity's; a row without one is left out."""
+    """Return the shares that occurred among the rows that have a class. An empty class gets the identity's row."""
     counts = np.zeros((class_count, class_count))
     np.add.at(counts, (true[true >= 0], given[true >= 0]), 1)
     counts += np.diag(counts.sum(1) == 0)

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,7 @@ from fedlnl.run_folder import fixed_settings
 MAX_RUNS = 10_000
 
 Axes = dict[str, list[Any]]
+Case = tuple[str, Axes]
 
 _PART = re.compile(r"""(?:\[[^]]*]|'[^']*'|"[^"]*"|\\,|[^,])+""")
 _RANGE = re.compile(r"range\((\d+)(?:, ?(\d+))?\)")
@@ -41,10 +42,10 @@ class PlannedRun:
 def plan_runs(words: Sequence[str], config: Path | None) -> list[PlannedRun]:
     """Check every combination. The runs go seed by seed, so that a sweep cut short has whole tables."""
     typed = _axes(words)
-    wanted, grid = typed.pop("case", None), _grid_of(typed, config)
-    cases = _chosen_cases(grid.pop("cases", {"": ""}), wanted)
+    grid, cases = _grid_of(typed, config)
+    cases = _chosen_cases(cases, typed.pop("case", None))
     axes = {_key(key): _values(key, values) for key, values in grid.items()} | typed
-    if (total := len(cases) * math.prod(map(len, axes.values()))) > MAX_RUNS:
+    if (total := sum(math.prod(map(len, (axes | own | typed).values())) for _, own in cases)) > MAX_RUNS:
         raise InputError(f"This sweep has {total:,} combinations, and the limit is {MAX_RUNS:,}. Split it.")
     runs, drafted = dict[str, PlannedRun](), dict[str, DataSettings]()
     used, swept = set[str](), [key for key, values in axes.items() if len(values) > 1]
@@ -90,30 +91,35 @@ def _values(key: str, text: Any) -> list[Any]:
     return list(dict.fromkeys(part.replace("\\,", ",") for part in parts)) or [""]
 
 
-def _grid_of(typed: Axes, config: Path | None) -> dict[str, Any]:
-    """Return the `sweep` section of the config file, or else of the preset."""
+def _grid_of(typed: Axes, config: Path | None) -> tuple[dict[str, Any], list[Case]]:
+    """Return the axes and the cases in the `sweep` section of the config file, or else of the preset."""
     stored = load_yaml(config) if config else {}
     experiments = typed.get("experiment", [stored.get("experiment")])
     if len(experiments) > 1:
         raise InputError("A sweep takes one experiment. Run each into a folder of its own.")
     grid = stored.get("sweep") or (sweep_of(experiments[0]) if experiments[0] not in (None, "none") else {})
-    cases = grid.get("cases", {}) if isinstance(grid, dict) else None
-    if not isinstance(cases, dict) or not all(isinstance(words, str) for words in cases.values()):
-        raise InputError(f"{config}: `sweep` holds KEY: [VALUES], and under `cases` TITLE: KEY=VALUE words.")
-    return flatten({key: value for key, value in grid.items() if key != "cases"}) | ({"cases": cases} if cases else {})
+    try:
+        axes = dict(grid)
+        listed = axes.pop("cases", None) or [""]
+        titled = listed.items() if isinstance(listed, dict) else [("", words) for words in listed]
+        return flatten(axes), [(title, _axes(shlex.split(words))) for title, words in titled]
+    except InputError:
+        raise
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"{config}: `sweep` holds KEY: [VALUES], and under `cases` TITLE: KEY=VALUE words.") from None
 
 
-def _chosen_cases(cases: Mapping[str, str], wanted: Sequence[str] | None) -> dict[str, str]:
+def _chosen_cases(cases: Sequence[Case], wanted: Sequence[str] | None) -> list[Case]:
+    titles = [title for title, _ in cases if title]
     for title in wanted or ():
-        if title not in cases:
-            raise InputError(f'There is no case "{title}". This sweep has: {", ".join(cases) or "none"}.')
-    return {title: words for title, words in cases.items() if not wanted or title in wanted}
+        if title not in titles:
+            raise InputError(f'There is no case "{title}". This sweep has: {", ".join(titles) or "none"}.')
+    return [case for case in cases if not wanted or case[0] in wanted]
 
 
-def _combinations(cases: Mapping[str, str], axes: Axes, typed: Axes) -> Iterator[tuple[str, Flat]]:
+def _combinations(cases: Sequence[Case], axes: Axes, typed: Axes) -> Iterator[tuple[str, Flat]]:
     """A case wins over the preset's axes, and typed words over both. A case that they change loses its title."""
-    for title, words in cases.items():
-        own = _axes(shlex.split(words))
+    for title, own in cases:
         merged = axes | own | typed
         changed = {key for key in own.keys() & typed.keys() if own[key] != typed[key]} - {"method.name", "seed"}
         for values in itertools.product(*merged.values()):

@@ -1,0 +1,11 @@
+# @package _global_
+# table6 for two cores: sites as large but fewer, `cnn`, 30 rounds and one seed.
+defaults:
+  - table6
+  - override /model: cnn
+
+data: {rows: 20000, image_size: 32}
+partition: {sites: 10}
+federation: {rounds: 30, sites_per_round: 2, evaluate_every: 10}
+sweep:
+  seed: [0]
