@@ -4,6 +4,7 @@ from client.trainers.dividemix import DivideMixTrainer
 from client.trainers.fedavg import Trainer
 from client.trainers.fedcorr import FedCorrTrainer
 from client.trainers.fedlnl import FedLNLTrainer
+from client.trainers.fedlnl_plus import FedLNLPlusTrainer
 from client.trainers.fedlsr import FedLSRTrainer
 from client.trainers.fedprox import FedProxTrainer
 from client.trainers.flrd import FLRDTrainer
@@ -18,6 +19,7 @@ _OWN: dict[str, type[Trainer]] = {
     "fedcorr": FedCorrTrainer,
     "fedlnl": FedLNLTrainer,
     "fedlnl_g": FedLNLGTrainer,
+    "fedlnl_plus": FedLNLPlusTrainer,
     "fedlsr": FedLSRTrainer,
     "fedprox": FedProxTrainer,
     "flrd": FLRDTrainer,
