@@ -55,21 +55,24 @@ def main() -> None:
             out = tempfile.mkdtemp(dir=scratch)
             return fedlnl.train(*options.words, *words, config=options.config, out=out, progress=False)
 
-        print_header("Method", "Accuracy", "Lowest recall", "AUROC", "Average precision")
-        for method in ("fedavg", "fedlnl"):
+        print_header("Method", "Accuracy", "Lowest recall", "AUROC", "Average precision", "Largest confusion")
+        for method in ("fedavg", "fedlnl", "fedlnl_plus"):
             run = train(f"method={method}")
             rows = read_lists(run, truth)
             recall, name = min((each["recall"], name) for name, each in run.summary["details"]["classes"].items())
             ranking = (
                 f"{score(rows['wrong'], rows['doubt']):.3f}" for score in (roc_auc_score, average_precision_score)
             )
-            print_row(f"`{method}`", f"{run.accuracy:.3f}", f"{recall:.3f} (`{name}`)", *ranking)
+            largest = [
+                f"{pair['share']:.3f} of `{pair['class']}`" for pair in run.summary["details"]["label_confusions"]
+            ]
+            print_row(f"`{method}`", f"{run.accuracy:.3f}", f"{recall:.3f} (`{name}`)", *ranking, "".join(largest[:1]))
         if options.correct:
             print()
             print_header("Reviewed", "Of those, wrong", "Accuracy after training again")
             for name, draws in (("The top tenth", [None]), ("A random tenth", range(RANDOM_DRAWS))):
                 reviews = [review_tenth(rows, Path(scratch), draw) for draw in draws]
-                accuracies = (train("method=fedlnl", *words).accuracy or 0 for words, _ in reviews)
+                accuracies = (train(*words).accuracy or 0 for words, _ in reviews)
                 print_row(name, spread(wrong for _, wrong in reviews), spread(accuracies, 3))
 
 

@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - method: fedlnl
+  - method: fedlnl_plus
   - data: digits
   - model: mlp
   - noise: none

@@ -46,7 +46,9 @@ def label_warnings(evidence: Evidence) -> list[str]:
         if marked.any()
     ]
     if not evidence.trained:
-        warnings.append("Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds.")
+        warnings.append(
+            "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds."
+        )
     elif evidence.wrong_share > _NEAR_HALF:
         warnings.append(
             "About half of the labels or more look wrong, or the model is too weak for this data. The matrix cannot "

@@ -9,12 +9,23 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 import fedlnl
+from client.site import Site
+from client.site_data import SiteData
+from client.trainers import TRAINERS
+from client.visit import Visit
+from common.classifier import Classifier
+from common.data.rows import Rows
+from common.encoding import Encoding
+from common.messages import Envelope, Job, pack
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
 from fedlnl.onboarding.init import write_config
+from server.strategies import STRATEGIES
+from server.strategies.fedavg import Briefing, MethodState
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 PROJECT = Path(__file__).resolve().parent.parent
@@ -28,6 +39,25 @@ def settings(*words):
 def train(out, *words, **keywords):
     """Train in this process, briefly unless the words say otherwise."""
     return fedlnl.train(*QUICK, *words, out=out, progress=False, **keywords)
+
+
+def trainer(*words, device="cpu", **arrays):
+    """A method's trainer for five 8×8 pictures of two classes, in the last round, which has 20 rows."""
+    chosen, device, classes = settings(*words), torch.device(device), ["x", "y"]
+    data = SiteData(Rows.of(pictures(5)["x_train"], pictures(5)["y_train"]), list("abcde"))
+    site = Site("a", classes, Encoding(input_shape=(8, 8, 3)), data, chosen.data, None, None, device, 1)
+    strategy = STRATEGIES[chosen.method.name](Briefing(chosen, classes, data.raw, np.eye(2)))
+    model = chosen.model.model_copy(update={"networks": strategy.networks})
+    weights = Classifier(model, site.encoding, 2, torch.device("cpu"), "fp32").weights()
+    learned = {"adapting": True, "warm": True, "noise": {"a": 0.5}}
+    strategy.attach(MethodState(10, weights, strategy.initial_arrays(), values=learned), {})
+    values = {"lr": 0.1, "total_rows": 20, "planned_rounds": 10, "screening": True} | strategy.site_values("a")
+    request, classifier = (
+        pack(arrays=strategy.state.arrays | arrays),
+        Classifier(model, site.encoding, 2, device, "fp32"),
+    )
+    visit = Visit(site, Job.of(chosen), Envelope(job="j", round=10), request, values, classifier, {})
+    return TRAINERS[chosen.method.name](visit)
 
 
 def command(*words, cwd=None, env=None):

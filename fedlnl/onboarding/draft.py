@@ -21,7 +21,7 @@ from fedlnl.onboarding.profile import FEWEST_ROWS_SHOWN, ColumnProfile, Profile,
 logger = logging.getLogger("fedlnl")
 
 _LARGEST_STORED_SIDE = 224
-# FedLNL's matrix needs some thousands of steps to settle, however few rows a site has.
+# A model and its matrix need some thousands of steps to settle, however few rows a site has.
 _STEPS_IN_ALL, _MOST_STEPS_IN_A_VISIT = 4000, 400
 _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 300
 _LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
@@ -63,11 +63,7 @@ def draft_training(sites: Sequence[Profile]) -> dict[str, Any]:
         model = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
         # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
         return {"model": model, "federation": {"rounds": rounds}, "train": train | {"lr": 0.001, "weight_decay": 0.03}}
-    # A table's classes usually overlap, and a belief that is left to settle takes the overlap for label noise.
-    # So it moves at a pace at which the run ends after two of its time constants.
-    pace = float(f"{min(0.002, 2 / (rounds * epochs * steps_in_an_epoch)):.2g}")
-    method = {"name": "fedlnl", "decay": round(1 - pace, 12), "count_weight": pace}
-    return {"model": {"name": "mlp"}, "method": method, "federation": {"rounds": rounds}, "train": train}
+    return {"model": {"name": "mlp"}, "federation": {"rounds": rounds}, "train": train}
 
 
 def complete_settings(settings: Settings) -> Settings:

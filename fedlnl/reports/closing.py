@@ -21,6 +21,8 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
     elif details["model_confusions"]:
         lines += ["", "Most confused classes, by the model's predictions:"]
         lines += _pairs(details["model_confusions"], "predicted_as", "predicted as")
+    if details["warnings"]:
+        lines += ["", *(f"Warning: {warning}" for warning in details["warnings"])]
     flagged = {name: site["flagged"] for name, site in details["sites"].items()}
     if unfinished := [name for name, number in flagged.items() if number is None]:
         lines += ["", f"{listing(unfinished)} did not get the final model. Run the same command again to serve it."]
@@ -64,8 +66,11 @@ def _labels(summary: dict[str, Any]) -> list[str]:
     keys = ("rows", "flagged", "corrected", "confirmed", "excluded", "skipped")
     total = {key: sum(site[key] or 0 for site in sites) for key in keys}
     lines = [f"{total['flagged']:,} of {count(total['rows'], 'label')} are flagged for review."]
+    if summary["wrong_share"] is not None:
+        lines[0] += f" An estimated {summary['wrong_share']:.0%} are wrong."
     if summary.get("noise_rate"):
         lines[0] += f" In truth, {summary['noise_rate']:.1%} are wrong."
+    lines += _site_shares(summary["details"]["sites"])
     if total["corrected"] or total["confirmed"] or total["excluded"]:
         lines.append(
             "Corrections: {corrected:,} changed, {confirmed:,} confirmed, {excluded:,} excluded.".format(**total)
@@ -73,6 +78,12 @@ def _labels(summary: dict[str, Any]) -> list[str]:
     if total["skipped"]:
         lines.append(f"Skipped {count(total['skipped'], 'row')}, which each site's skipped.csv lists.")
     return lines
+
+
+def _site_shares(sites: dict[str, Any]) -> list[str]:
+    shares = {name: site["wrong_share"] for name, site in sites.items() if site["wrong_share"] is not None}
+    worst_first = sorted(shares, key=lambda name: -shares[name])
+    return [f"By site: {listing(f'{name} {shares[name]:.0%}' for name in worst_first)}."] if len(shares) > 1 else []
 
 
 def _pairs(confusions: list[dict[str, Any]], key: str, verb: str) -> list[str]:

@@ -157,7 +157,7 @@ def _case_titles(columns: Sequence[list[Result]]) -> list[str]:
 
 
 def _pick(method: str, variants: list[list[Result]]) -> dict[str, Cell]:
-    """Choose among a method's settings by validation accuracy. Without any, all are shown: the test set never chooses."""
+    """Choose among a method's settings by validation accuracy. Without any, show all: the test set never chooses."""
     cells = [Cell(_one_a_seed(runs), words) for runs, words in zip(variants, _differences(variants, True), strict=True)]
     if len(cells) > 1 and not any(cell.values("validation_accuracy") for cell in cells):
         return {f"{method} {cell.chosen}": Cell(cell.runs) for cell in cells}

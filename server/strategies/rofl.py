@@ -23,7 +23,7 @@ class ForgetOptions(MethodOptions):
 
 
 def merge_centroids(old: Tensor, by_site: Tensor) -> Tensor:
-    """Weigh each site's centroid by its cosine with the old one. Without an old one, the sites that have any count alike."""
+    """Weigh each site's centroid by its cosine with the old one. Without an old one, all that exist count alike."""
     weights = torch.where(
         old.any(1), nn.functional.cosine_similarity(by_site, old[None], dim=2), by_site.any(2).float()
     )

@@ -3,34 +3,16 @@ import copy
 import numpy as np
 import pytest
 import torch
-from support import as_file, blobs, metrics, model_bytes, pictures, settings, train
+from support import as_file, blobs, metrics, model_bytes, pictures, settings, train, trainer
 
 from client.batches import Batch, Source, epoch_batches, shift_and_flip
 from client.optimizers import fresh_optimizer
-from client.site import Site
-from client.site_data import SiteData
 from client.trainers import TRAINERS
-from client.training import run_epochs
-from client.visit import Visit
 from common.classifier import Classifier
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
-from common.encoding import Encoding
-from common.messages import Envelope, Job, pack
 from common.saved_model import SavedModel
 from common.transition import diversity
-
-
-def trainer(*words, device="cpu", concentration=((3e8, 1e8), (0.0, 1e8))):
-    """A trainer for five 8×8 pictures, in a round of 20 rows."""
-    chosen, device = settings(*words), torch.device(device)
-    data = SiteData(Rows.of(pictures(5)["x_train"], pictures(5)["y_train"]), list("abcde"))
-    site = Site("a", ["x", "y"], Encoding(input_shape=(8, 8, 3)), data, chosen.data, None, None, device, 1)
-    job = Job.of(chosen)
-    content = pack(arrays={"concentration": torch.tensor(concentration), "transition": torch.eye(2)})
-    classifier = Classifier(chosen.model, site.encoding, 2, device, "fp32")
-    visit = Visit(site, job, Envelope(job="j", round=1), content, {"lr": 0.1, "total_rows": 20}, classifier, {})
-    return TRAINERS[chosen.method.name](visit)
 
 
 @pytest.mark.parametrize(("scale", "weight"), [("batch", 0.5), ("paper", 0.5 * 20 / 5)])
@@ -41,7 +23,7 @@ def test_one_fedlnl_step_by_hand(scale, weight):
         "method.decay=0.5",
         "method.count_weight=5e6",
     )
-    fedlnl = trainer(*words)
+    fedlnl = trainer("method=fedlnl", *words, concentration=torch.tensor([[3e8, 1e8], [0, 1e8]]))
     probs = torch.tensor([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
     fedlnl.classifier.logits = lambda inputs: probs.log()
     loss = fedlnl.batch_loss(Batch(None, torch.tensor([1, 1, 1]), None))
@@ -59,8 +41,13 @@ def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkey
     monkeypatch.setattr(
         torch, "_fused_sgd_", lambda values, gradients, *_, **__: torch._foreach_sub_(values, gradients)
     )
-    on_meta = trainer(f"method={method}", "model=cnn", "train.batch_size=2", device="meta")
-    assert run_epochs(on_meta.visit, on_meta.batch_loss).device.type == "meta"
+    # A pass over the rows before training brings its results to the host, once a visit. Here they are made up.
+    monkeypatch.setattr(
+        Classifier, "outputs", lambda _, rows, network=None: [(rows, 5 * torch.eye(2)[[0, 1, 0, 0, 0]])]
+    )
+    on_meta = trainer(f"method={method}", "model=cnn", "train.batch_size=2", "train.epochs=1", device="meta")
+    loss = on_meta.fit_on(torch.ones(5)) if method == "flrd" else on_meta.fit()
+    assert loss.device.type == "meta"
 
 
 @pytest.mark.parametrize("momentum", [0, 0.9])

@@ -20,7 +20,7 @@ PAUSING = """
     import pathlib, time, torch
     from client.trainers import TRAINERS
 
-    class Pausing(TRAINERS["fedlnl"]):
+    class Pausing(TRAINERS["fedlnl_plus"]):
         def train(self):
             state, number = self.visit.state, self.visit.envelope.round
             state["visits"] = state.get("visits", torch.tensor(0)) + 1
@@ -29,7 +29,7 @@ PAUSING = """
                 time.sleep(0.05)
             return super().train()
 
-    TRAINERS["fedlnl"] = Pausing
+    TRAINERS["fedlnl_plus"] = Pausing
 """
 
 
@@ -85,13 +85,13 @@ def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
         import logging
         from client.trainers import TRAINERS
 
-        class Failing(TRAINERS["fedlnl"]):
+        class Failing(TRAINERS["fedlnl_plus"]):
             def train(self):
                 if self.visit.envelope.round == 2:
                     raise KeyError(self.visit.site.data.ids[0], self.visit.site.data.source)
                 return super().train()
 
-        TRAINERS["fedlnl"] = Failing
+        TRAINERS["fedlnl_plus"] = Failing
     """
     with Deployment(tmp_path) as federation:
         sites = federation.site("north"), federation.site("south", patch=failing_once)
@@ -218,17 +218,17 @@ def test_bad_replies_are_left_out(tmp_path):
         from client.trainers import TRAINERS
         from common.messages import pack, tensors_in, values_in
 
-        class Spoiling(TRAINERS["fedlnl"]):
+        class Spoiling(TRAINERS["fedlnl_plus"]):
             def train(self):
                 reply, number = super().train(), self.visit.envelope.round
                 values, weights, arrays = values_in(reply), tensors_in(reply, "weights"), tensors_in(reply, "arrays")
                 first = next(iter(weights))
                 weights[first] = {1: weights[first] * float("nan"), 2: weights[first][:1]}.get(number, weights[first])
-                arrays["concentration"] = arrays["concentration"] * (-1 if number == 3 else 1)
+                arrays["pairs"] = arrays["pairs"] * (-1 if number == 3 else 1)
                 values["rows"] = {4: 10**15, 5: -1}.get(number, values["rows"])
                 return pack(values, weights=weights, arrays=arrays)
 
-        TRAINERS["fedlnl"] = Spoiling
+        TRAINERS["fedlnl_plus"] = Spoiling
     """
     with Deployment(tmp_path) as federation:
         federation.site("north")

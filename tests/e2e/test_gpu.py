@@ -7,7 +7,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 EASY = ("device=cuda", "noise=none", "federation.rounds=8", "train.augment=false")
 
 
-@pytest.mark.parametrize("method", ["fedavg", "fedlnl", "known_transition"])
+@pytest.mark.parametrize("method", ["fedavg", "fedlnl", "fedlnl_plus", "known_transition"])
 @pytest.mark.parametrize("model", ["mlp", "cnn"])
 def test_mixed_precision_learns(tmp_path, method, model):
     assert train(tmp_path, *EASY, "precision=auto", f"method={method}", f"model={model}").accuracy > 0.85

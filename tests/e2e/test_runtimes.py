@@ -82,6 +82,15 @@ def test_an_unbroken_run_writes_the_same_model(tmp_path, reference, words):
     assert model_bytes(tmp_path) == model_bytes(reference)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", RUNTIMES[1:])
+@pytest.mark.parametrize("method", ["dividemix", "fedcorr", "flrd", "rofl", "s_adaptation"])
+def test_a_method_with_state_or_messages_of_its_own_writes_the_same_model(tmp_path, method, runtime):
+    job = *JOB, f"method={method}", "model=mlp", "federation.rounds=4"
+    assert command("train", *job, f"runtime={runtime}", "--out", tmp_path / "run").returncode == 0
+    assert model_bytes(tmp_path / "run") == model_bytes(train(tmp_path / "here", *job).folder)
+
+
 @pytest.mark.parametrize("runtime", ["local", *(pytest.param(name, marks=pytest.mark.slow) for name in RUNTIMES[1:])])
 def test_ctrl_c_exits_130_and_ends_everything(tmp_path, runtime):
     with training(tmp_path, f"runtime={runtime}", "federation.rounds=9999") as (process, descendants):

@@ -73,7 +73,7 @@ def backbones(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("method", ["fedlnl", "fedavg"])
+@pytest.mark.parametrize("method", ["fedlnl_plus", "fedavg"])
 def test_every_row_is_listed_with_the_wrong_ones_first(tmp_path, clinics, method):
     config, truth = clinics
     run = train_sites(config, tmp_path / "run", f"method={method}", *LONGER)

@@ -34,7 +34,9 @@ def test_each_site_may_have_its_own_rate_and_pairs(tmp_path):
     words = "noise=per_site", "noise.pattern=pair", "noise.rates=0,0.4,0.4", "partition.sites=3"
     truth = scenario(tmp_path, *words).truth
     assert site_rates(truth) == pytest.approx([0, 0.4, 0.4], abs=0.04)
-    _, second, third = (realised_matrix(truth.labels[rows], truth.given[rows], 5) > 0 for rows in truth.site_rows.values())
+    _, second, third = (
+        realised_matrix(truth.labels[rows], truth.given[rows], 5) > 0 for rows in truth.site_rows.values()
+    )
     assert second.sum(1).tolist() == [2] * 5
     assert (second != third).any()
 

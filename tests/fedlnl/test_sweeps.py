@@ -120,7 +120,9 @@ def test_a_table_by_hand(tmp_path):
     assert "train.lr=0.2, chosen by validation accuracy" in markdown
     assert r"fedlnl\_g & \textbf{65.0 (n=1)} & -- & 40" in as_latex(comparison, ["accuracy"])
     first = next(csv.DictReader(io.StringIO(as_csv(comparison, []))))
-    assert [float(first[key]) for key in ("n", "missing", "accuracy_mean", "accuracy_sd")] == pytest.approx([3, 1, 0.6, 0.1])
+    assert [float(first[key]) for key in ("n", "missing", "accuracy_mean", "accuracy_sd")] == pytest.approx(
+        [3, 1, 0.6, 0.1]
+    )
 
 
 def test_without_validation_rows_no_setting_is_picked(tmp_path):

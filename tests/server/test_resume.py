@@ -11,6 +11,7 @@ import fedlnl
 from client.trainers import TRAINERS, Trainer
 from common.errors import FedLNLError, InputError
 from common.messages import pack, values_in
+from server.checkpoints import CheckpointFolder
 from server.forms import ReplyForm
 from server.strategies import STRATEGIES, Strategy
 
@@ -18,6 +19,29 @@ from server.strategies import STRATEGIES, Strategy
 @pytest.fixture(scope="module")
 def four_rounds(tmp_path_factory):
     return train(tmp_path_factory.mktemp("whole"), "federation.rounds=4").folder
+
+
+@pytest.mark.parametrize("method", TRAINERS)
+def test_every_method_resumes_to_the_same_model_after_breaking_in_any_round(tmp_path, monkeypatch, method):
+    words = (*as_file(tmp_path, blobs()), f"method={method}", "noise=pair", "federation.rounds=7")
+    words += ("federation.sites_per_round=2", *["method.warm_up_steps=5"] * (method == "fedlnl_plus"))
+    whole = train(tmp_path / "whole", *words).folder
+    save = CheckpointFolder.save
+
+    def break_once(self, checkpoint):
+        if checkpoint.rounds in to_break:
+            to_break.remove(checkpoint.rounds)
+            raise FedLNLError("broken")
+        save(self, checkpoint)
+
+    to_break = {2, 4, 7}
+    monkeypatch.setattr(CheckpointFolder, "save", break_once)
+    while to_break:
+        with pytest.raises(FedLNLError, match="broken"):
+            train(tmp_path / "run", *words)
+    resumed = train(tmp_path / "run", *words).folder
+    assert model_bytes(resumed) == model_bytes(whole)
+    assert len({(folder / "sites" / "site-1" / "label_issues.csv").read_text() for folder in (whole, resumed)}) == 1
 
 
 def assert_same_run(folder, whole):
@@ -45,7 +69,7 @@ def test_scoring_less_often_changes_no_weight_and_still_scores_the_last_round(tm
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), MemoryError(), None])
 def test_a_site_out_of_memory_names_the_setting_and_loses_no_round(tmp_path, four_rounds, monkeypatch, error):
-    honest = TRAINERS["fedlnl"].train
+    honest = TRAINERS["fedlnl_plus"].train
 
     def greedy(self):
         if (self.visit.envelope.round, self.visit.site.name) == (3, "site-1"):
@@ -53,7 +77,7 @@ def test_a_site_out_of_memory_names_the_setting_and_loses_no_round(tmp_path, fou
         return honest(self)
 
     with monkeypatch.context() as patch:
-        patch.setattr(TRAINERS["fedlnl"], "train", greedy)
+        patch.setattr(TRAINERS["fedlnl_plus"], "train", greedy)
         with pytest.raises(FedLNLError, match=r"Round 3 stopped at site-1: .*lower runtime\.workers"):
             train(tmp_path, "federation.rounds=4", "federation.evaluate_every=9")
     assert train(tmp_path).accuracy == metrics(four_rounds)[1]["accuracy"]
@@ -113,7 +137,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, four_rounds, monkeypatc
     ("word", "message"),
     [
         ("train.lr=0.5", "train.lr was 0.01 and is now 0.5"),
-        ("method=fedavg", "method.name was fedlnl and is now fedavg"),
+        ("method=fedavg", "method.name was fedlnl_plus and is now fedavg"),
         ("federation.rounds=1", "already trained 2 rounds"),
     ],
 )

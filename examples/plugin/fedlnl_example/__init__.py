@@ -1,4 +1,4 @@
-"""Generalised cross-entropy (Zhang and Sabuncu, NeurIPS 2018) with a longer step at the server, and a deeper network."""
+"""Generalised cross-entropy (Zhang and Sabuncu, NeurIPS 2018) with a longer server step, and a deeper network."""
 
 import math
 from pathlib import Path

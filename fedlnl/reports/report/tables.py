@@ -13,8 +13,8 @@ _SETTINGS = {
     "method": ("name",),
     "data": ("name",),
     "model": ("name", "backbone", "pretrained", "frozen"),
-    "noise": ("name", "rate"),
-    "partition": ("name", "classes", "alpha"),
+    "noise": ("name", "rate", "rho", "tau", "pattern"),
+    "partition": ("name", "classes", "alpha", "p"),
     "federation": ("rounds", "sites_per_round"),
     "train": ("epochs", "batch_size", "optimizer", "lr", "schedule", "momentum", "weight_decay", "augment"),
 }

@@ -1,0 +1,87 @@
+"""What `fedlnl_plus` tells its users, on data whose truth is known."""
+
+import json
+
+import numpy as np
+import pytest
+from support import as_file, blobs, model_bytes, read_rows, train
+
+from common.data.matrix import read_matrix
+from fedlnl.reports.closing import closing_summary
+
+LONG_ENOUGH = "federation.rounds=14", "federation.evaluate_every=14", "data.validation_rows=0"
+
+
+def overlapping(rows):
+    """Two classes, 3 to 1, of which the best model confuses a tenth."""
+    rng, arrays = np.random.default_rng(0), {}
+    for split in ("train", "test"):
+        labels = (rng.random(rows) < 0.25).astype(int)
+        arrays |= {f"x_{split}": rng.normal(size=(rows, 2)) + 1.6 * labels[:, None], f"y_{split}": labels}
+    return arrays
+
+
+def warnings(run):
+    return " ".join(run.summary["details"]["warnings"])
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_one_sided_noise_is_told_from_classes_that_overlap(tmp_path, share):
+    (tmp_path / "t.csv").write_text(f"1,0\n{share},{1 - share}\n")
+    noise = "noise=matrix", f"noise.path={tmp_path / 't.csv'}"
+    run = train(tmp_path / "run", *as_file(tmp_path, overlapping(6000)), *noise, *LONG_ENOUGH, "train.epochs=1")
+    assert run.summary["method"] == "fedlnl_plus"
+    learned, true = (read_matrix(run.folder / name, ["0", "1"]) for name in ("transition.csv", "true_transition.csv"))
+    assert learned == pytest.approx(true, abs=0.06)
+    assert run.summary["wrong_share"] == pytest.approx(run.summary["noise_rate"], abs=0.025)
+    flagged = sum(site["flagged"] for site in run.summary["details"]["sites"].values())
+    assert flagged / 6000 <= run.summary["wrong_share"] + 0.001
+
+
+def test_each_site_gets_its_own_share_of_wrong_labels(tmp_path):
+    noise = "noise=per_site", "noise.pattern=pair", "noise.rates=0,0.35,0.15"
+    run = train(tmp_path / "run", *as_file(tmp_path, blobs(3000, classes=5)), *noise, *LONG_ENOUGH)
+    for site in run.summary["details"]["sites"].values():
+        assert site["wrong_share"] == pytest.approx(site["noise_rate"], abs=0.06)
+    assert warnings(run) == ""
+    assert "By site: site-1 3" in closing_summary(run.summary, run.folder)
+
+
+def test_rare_and_absent_classes_are_named_and_right_rare_labels_are_not_suspects(tmp_path):
+    arrays = blobs(2400, classes=4)
+    kept = (arrays["y_train"] < 2) | ((arrays["y_train"] == 2) & (np.arange(2400) < 80))
+    arrays |= {name: arrays[name][kept] for name in ("x_train", "y_train")}
+    (tmp_path / "t.csv").write_text("0.8,0.2,0,0\n0,1,0,0\n0,0,1,0\n0,0,0,1\n")
+    noise = "noise=matrix", f"noise.path={tmp_path / 't.csv'}"
+    run = train(tmp_path / "run", *as_file(tmp_path, arrays), *noise, *LONG_ENOUGH)
+    assert 'has the label "3"' in warnings(run)
+    assert 'Too few rows to judge the labels of "2"' in warnings(run)
+    assert "Too few rows to judge" in (run.folder / "report.html").read_text()
+    assert "Warning: Too few rows" in closing_summary(run.summary, run.folder)
+    top = read_rows(run.folder / "sites" / "site-0" / "label_issues.csv")[:25]
+    assert {row["given_label"] for row in top} == {"1"}
+
+
+@pytest.mark.parametrize(
+    ("words", "warning"),
+    [
+        (["noise=symmetric", "noise.rate=0.65"], "half of the labels or more"),
+        (["noise=symmetric", "noise.rate=1"], "cannot be trusted"),
+        (["noise=pair", "noise.rate=0.48"], "nearly as common as the right one"),
+        (["federation.rounds=1"], "Training was too short"),
+        (["partition.sites=500", "federation.rounds=3"], "Training was too short"),
+    ],
+)
+def test_a_hopeless_case_gives_finite_numbers_and_a_warning(tmp_path, words, warning):
+    run = train(tmp_path / "run", *as_file(tmp_path, blobs(1500, classes=5)), *LONG_ENOUGH, *words)
+    assert warning in warnings(run)
+    json.dumps(run.summary, allow_nan=False)
+    assert np.isfinite(read_matrix(run.folder / "transition.csv", list("01234"))).all()
+
+
+def test_each_part_takes_effect(tmp_path):
+    parts = ["freeze_after=99", "revival=false", "averaging=0", "diversity_weight=0", "smoothing=0"]
+    parts += ["site_matrices=false", "warm_up_steps=0", "warm_up_steps=10"]
+    words = "noise=pair", "federation.rounds=9", "method.warm_up_steps=10", "data.rows=400", "model=linear"
+    runs = [train(tmp_path / part, *words, f"method.{part}") for part in parts]
+    assert len({model_bytes(run.folder) for run in runs}) == len(parts)
