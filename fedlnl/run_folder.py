@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from common.errors import InputError, listing
 from common.files import FORMAT_VERSION, read_text, write_text
@@ -70,17 +70,20 @@ def check_usable(out: Path, settings: Settings) -> None:
         _check_unchanged(out, settings)
 
 
+def lock_folder(out: Path, holder: str) -> AcquireReturnProxy:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        return FileLock(out / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another {holder} is using {out}. Stop it, wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+
+
 @contextmanager
 def claim(out: Path, settings: Settings) -> Iterator[None]:
     """Hold the folder for one run, and log into it. A refused run leaves its config.yaml as it was."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is using {out}. Wait for it to end, or choose another --out.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
-    with lock:
+    with lock_folder(out, "run"):
         config = out / "config.yaml"
         check_usable(out, settings)
         before = read_text(config) if config.exists() else None

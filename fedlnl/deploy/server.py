@@ -69,7 +69,7 @@ def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
     if settings.train.init_from:
         task = with_model(settings, task)
     elif encoding.backbone:
-        weights = bundle.backbone_weights()
-        task = replace(task, encoding=encoding, **{"frozen_weights" if encoding.frozen else "first_weights": weights})  # type: ignore[arg-type]
+        task, weights = replace(task, encoding=encoding), bundle.backbone_weights()
+        task = replace(task, frozen_weights=weights) if encoding.frozen else replace(task, first_weights=weights)
     check_fit(settings, task)
     return with_server_features(task, feature_extractor(task.encoding, task.frozen_weights, settings.device))

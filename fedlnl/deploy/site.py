@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from flwr.app import ArrayRecord, Message
 from joblib import cpu_count
 
@@ -30,7 +29,7 @@ from fedlnl.deploy.bundle import CONFIG, Bundle
 from fedlnl.deploy.dialling import Dialler
 from fedlnl.preparation import feature_extractor, read_site, with_features
 from fedlnl.reports.progress import showing_notices
-from fedlnl.run_folder import logging_to
+from fedlnl.run_folder import lock_folder, logging_to
 from fedlnl.runtimes.flower_internals import FleetSession
 from fedlnl.runtimes.node import App, answer, deliver, requests_from
 from server.transport import Reminder, printable
@@ -58,12 +57,7 @@ def run_site(
     with showing_notices(progress=True):
         app = _load_app(bundle, settings, out)
         keep_freed_memory()
-        out.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(out / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another site is using {out}. Stop it, or choose another --out.") from None
-        with lock, logging_to(out / "site.log"):
+        with lock_folder(out, "site"), logging_to(out / "site.log"):
             _serve(dialler, lambda: app, out, stay)
             while stay:
                 # The data and the corrections are read again once the next job's server answers.

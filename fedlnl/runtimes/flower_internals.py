@@ -289,6 +289,8 @@ class HostedSuperLink(OwnGrid):
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         online, wanted, replies = self._online(), set(message_ids), []
         for message_id, request in list(self._requests.items()):
+            if message_id not in wanted and request.stay in online and not self._lapsed(request):
+                continue  # putting its reply together at every poll would be wasted
             reply = self._outcome(request, online)
             # A reply that another exchange will ask for stays. One that nobody will ask for goes with its stay.
             if reply and (
