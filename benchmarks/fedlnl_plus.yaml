@@ -7,21 +7,24 @@ sweep:
   seed: [0, 1, 2]
   data.path: [fashion.npz]
   partition.sites: [100]
-  method: [fedavg, fedlnl, fedlnl_plus, known_transition]
+  method: [fedavg, fedlnl, fedlnl_plus]
   cases:
-    Fashion clean: method=fedavg,fedlnl,fedlnl_plus
-    Fashion pair 0.45: noise=pair noise.rate=0.45
+    Fashion clean: method=fedavg,fedlnl_plus
+    Fashion pair 0.45: noise=pair noise.rate=0.45 method=fedavg,fedlnl,fedlnl_plus,known_transition
     Fashion symmetric 0.5: noise=symmetric noise.rate=0.5
     Fashion 5 classes: noise=pair partition=classes
-    Fashion pair by site: noise=per_site noise.pattern=pair noise.rate=0.4 method=fedavg,fedlnl,fedlnl_plus,fedcorr
-    Fashion redrawn by site: noise=per_site method=fedavg,fedlnl,fedlnl_plus,fedcorr
-    CIFAR-100 clean: data.path=features100.npz partition.sites=50 method=fedavg,fedlnl,fedlnl_plus
-    CIFAR-100 pair 0.4: data.path=features100.npz partition.sites=50 noise=pair
+    Fashion pair by site: noise=per_site noise.pattern=pair noise.rate=0.4 method=fedlnl,fedlnl_plus,fedcorr
+    CIFAR-100 clean: data.path=features100.npz partition.sites=50 method=fedavg,fedlnl_plus
+    CIFAR-100 pair 0.4: data.path=features100.npz partition.sites=50 noise=pair method=fedlnl,fedlnl_plus,known_transition
     CIFAR-100 pair by site: >-
       data.path=features100.npz partition.sites=50 noise=per_site noise.pattern=pair noise.rate=0.4
-      method=fedavg,fedlnl,fedlnl_plus,fedcorr
-    Long tail clean: >-
-      data.path=long_tail.npz data.group=site partition=group partition.sites=5 method=fedavg,fedlnl,fedlnl_plus
-    Long tail pair 0.3: data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=pair noise.rate=0.3
+      method=fedlnl,fedlnl_plus,fedcorr
+    Long tail clean: data.path=long_tail.npz data.group=site partition=group partition.sites=5 method=fedavg,fedlnl_plus
+    Long tail pair 0.3: >-
+      data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=pair noise.rate=0.3
+      method=fedavg,fedlnl_plus
     Long tail symmetric 0.3: >-
       data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=symmetric noise.rate=0.3
+      method=fedavg,fedlnl_plus
+    CIFAR-10 cnn pair 0.4: >-
+      data.path=cifar10.npz model=cnn noise=pair federation.rounds=60 seed=0 method=fedlnl_plus,known_transition

@@ -10,7 +10,7 @@ from common.errors import listing
 _FEWEST_ROWS = 30
 _NEAR_HALF = 0.45
 _NEAR_THE_DIAGONAL = 0.6
-_UNEXPLAINED = 0.1
+_HARDLY_ANY, _UNEXPLAINED = 0.05, 0.1
 _RARELY_PREDICTED = 0.2
 
 
@@ -54,7 +54,7 @@ def label_warnings(evidence: Evidence) -> list[str]:
             "About half of the labels or more look wrong, or the model is too weak for this data. The matrix cannot "
             "be trusted without a look at some rows."
         )
-    elif evidence.disagreement > evidence.wrong_share + _UNEXPLAINED:
+    elif _HARDLY_ANY < evidence.wrong_share < evidence.disagreement - _UNEXPLAINED:
         warnings.append(
             f"The model disagrees with {evidence.disagreement:.0%} of the labels, but the estimate rests on the rows "
             "that it is sure of. If the hard rows are mislabelled more often, as people tend to, the true share lies "
