@@ -3,6 +3,9 @@
 experiment: none
 data: {name: arrays}
 federation: {rounds: 40, evaluate_every: 20}
+by_method:  # as validation accuracy chose them
+  fedlnl: {method: {prior_diagonal: 10.0, diversity_weight: 0.03}}
+  fedcorr: {method: {proximal_weight: 0.5, confidence: 0.3}}
 sweep:
   seed: [0, 1, 2]
   data.path: [fashion.npz]
@@ -15,16 +18,15 @@ sweep:
     Fashion 5 classes: noise=pair partition=classes
     Fashion pair by site: noise=per_site noise.pattern=pair noise.rate=0.4 method=fedlnl,fedlnl_plus,fedcorr
     CIFAR-100 clean: data.path=features100.npz partition.sites=50 method=fedavg,fedlnl_plus
-    CIFAR-100 pair 0.4: data.path=features100.npz partition.sites=50 noise=pair method=fedlnl,fedlnl_plus,known_transition
+    CIFAR-100 pair 0.4: >-
+      data.path=features100.npz partition.sites=50 noise=pair
+      method=fedlnl,fedlnl_plus,known_transition method.prior_diagonal=200
     CIFAR-100 pair by site: >-
       data.path=features100.npz partition.sites=50 noise=per_site noise.pattern=pair noise.rate=0.4
-      method=fedlnl,fedlnl_plus,fedcorr
+      method=fedlnl,fedlnl_plus,fedcorr method.prior_diagonal=200
     Long tail clean: data.path=long_tail.npz data.group=site partition=group partition.sites=5 method=fedavg,fedlnl_plus
     Long tail pair 0.3: >-
       data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=pair noise.rate=0.3
-      method=fedavg,fedlnl_plus
-    Long tail symmetric 0.3: >-
-      data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=symmetric noise.rate=0.3
       method=fedavg,fedlnl_plus
     CIFAR-10 cnn pair 0.4: >-
       data.path=cifar10.npz model=cnn noise=pair federation.rounds=60 seed=0 method=fedlnl_plus,known_transition

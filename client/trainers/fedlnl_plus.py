@@ -21,6 +21,7 @@ from common.settings import MethodOptions
 _FEDERATION_ANCHORS, _FEDERATION_TIGHT_ANCHORS = 8, 3
 """What the federation's estimates weigh against a site's own anchors: of each class, and in all."""
 _MOST_SMOOTHING, _WARM_UP_SMOOTHING, _FLOOR = 0.7, 0.2, 0.01
+_PASSES_BEFORE_MIXUP = 2
 _EARLY_VIEW = ("predicted", "ranks")
 
 
@@ -28,6 +29,8 @@ class PlusSiteOptions(MethodOptions):
     diversity_weight: NonNegativeFloat
     smoothing: NonNegativeFloat
     """How many times its share of scattered wrong labels a site allows for in training."""
+    mixup: NonNegativeFloat
+    """The largest share of another row that is mixed into a row, as a multiple of the smoothing."""
     site_matrices: bool
 
 
@@ -94,32 +97,40 @@ class FedLNLPlusTrainer(Trainer):
         if visit.values["frozen"] and not visit.state:
             visit.state.update({name: torch.from_numpy(getattr(found, name)) for name in _EARLY_VIEW})
             visit.state["chances"] = _judge_rows(visit, found.clear)[0]
-        matrix = self.training_matrix()
+        smoothing, passes = self.smoothing(), visit.values["passes"]
+        # Mixup slows a model that is still learning, so it waits for one that is memorising.
+        self.most_mixed = min(0.5, self.options.mixup * smoothing * min(1, max(0, passes - _PASSES_BEFORE_MIXUP)))
+        matrix = self.training_matrix(smoothing)
         # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
         self.loss_scale = float(matrix.diagonal().mean()) ** -0.5
         self.by_label = torch.from_numpy(matrix.T.astype(np.float32, order="C")).to(visit.site.device)
 
-    def training_matrix(self) -> np.ndarray:
-        values, shared, classes = self.visit.values, _shared_arrays(self.visit), len(self.visit.site.classes)
-        if not values["warm"]:
+    def smoothing(self) -> float:
+        """Scattered wrong labels cancel out until the model meets the same rows again, and starts to memorise them."""
+        values, found = self.visit.values, self.survey
+        scattered = values["scattered"] if values["warm"] else 0
+        if values["warm"] and self.options.site_matrices:
+            scattered = anchors.scattered_share(found.tally, found.clear, scattered, _FEDERATION_TIGHT_ANCHORS)
+        return float(min(_MOST_SMOOTHING, self.options.smoothing * scattered) * min(1, values["passes"]))
+
+    def training_matrix(self, smoothing: float) -> np.ndarray:
+        shared, classes = _shared_arrays(self.visit), len(self.visit.site.classes)
+        if not self.visit.values["warm"]:
             return (1 - _WARM_UP_SMOOTHING) * np.eye(classes, dtype=np.float32) + _WARM_UP_SMOOTHING / classes
-        scattered = values["scattered"]
-        if self.options.site_matrices:
-            scattered = anchors.scattered_share(
-                self.survey.tally, self.survey.clear, scattered, _FEDERATION_TIGHT_ANCHORS
-            )
-        # Scattered wrong labels cancel out until the model meets the same rows again, and starts to memorise them.
-        smoothing = min(_MOST_SMOOTHING, self.options.smoothing * scattered) * min(1, values["passes"])
         clear = anchors.scale_confusions(anchors.below_diagonal(self.survey.clear), shared["revival"])
         matrix = (1 - smoothing) * anchors.row_shares(clear) + smoothing * shared["label_shares"]
         return (1 - _FLOOR) * matrix + _FLOOR / classes
 
     def batch_loss(self, batch: Batch) -> Tensor:
-        probs = self.classifier.logits(batch.inputs).softmax(1)
-        loss = (probs * self.by_label[batch.labels]).sum(1).log().mean() * -self.loss_scale
+        inputs, columns = batch.inputs, self.by_label[batch.labels]
+        mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
+        probs = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs).softmax(1)
+        fits = (probs * columns).sum(1).log()
+        if mixed:
+            fits = fits.lerp((probs * columns.roll(1, 0)).sum(1).log(), mixed)
         # FedLNL's logdet(PᵀP + I) with only the diagonal of PᵀP, which needs no factorisation.
         diversity = probs.square().sum(0).log1p().sum()
-        return loss.sub(diversity, alpha=self.options.diversity_weight * self.loss_scale)
+        return fits.mean().add(diversity, alpha=self.options.diversity_weight) * -self.loss_scale
 
     def train(self) -> RecordDict:
         reply, disagreeing = super().train(), int((self.survey.predicted != self.visit.site.rows.labels).sum())

@@ -6,7 +6,8 @@ defaults:
 
 federation: {evaluate_every: 1000}
 by_method:
-  fedlnl: {method: {prior_diagonal: 10.0}}
+  fedlnl: {method: {prior_diagonal: 10.0, diversity_weight: 0.03}}
+  fedlnl_g: {method: {matrix_lr: 0.1, diversity_weight: 0.03}}
   volminnet: {method: {matrix_lr: 0.1, volume_weight: 0.01}}
 sweep:
   seed: [0, 1, 2]
@@ -21,9 +22,10 @@ sweep:
     300 rows a site: method=s_adaptation,volminnet,fedlnl
     300 rows a site without the regulariser: method=fedlnl method.diversity_weight=0
     100 classes at 6000 rows a site: >-
-      method=fedlnl_g,fedlnl data.path=features100.npz data.rows=30000 partition.sites=5 federation.rounds=6
+      method=fedlnl_g,fedlnl method.prior_diagonal=200 data.path=features100.npz data.rows=30000
+      partition.sites=5 federation.rounds=8
     100 classes at 600 rows a site: >-
-      method=fedlnl_g,fedlnl data.path=features100.npz data.rows=30000 partition.sites=50 federation.rounds=60
+      method=fedlnl_g,fedlnl method.prior_diagonal=200 data.path=features100.npz data.rows=30000 partition.sites=50
     100 classes at 600 rows a site without the regulariser: >-
-      method=fedlnl method.diversity_weight=0 data.path=features100.npz data.rows=30000 partition.sites=50
-      federation.rounds=60
+      method=fedlnl method.diversity_weight=0 method.prior_diagonal=200 data.path=features100.npz data.rows=30000
+      partition.sites=50

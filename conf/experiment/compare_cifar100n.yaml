@@ -7,6 +7,8 @@ defaults:
 data: {given: noisy_fine}
 federation: {rounds: 40, evaluate_every: 10}
 by_method:
+  fedlnl: {method: {prior_diagonal: 200.0}}
+  fedlnl_g: {method: {matrix_lr: 0.1, diversity_weight: 0.03}}
   rofl: {method: {forget_rate: 0.4}}
 sweep:
   cases:

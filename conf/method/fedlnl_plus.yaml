@@ -7,4 +7,5 @@ revival: true
 averaging: 0.08
 diversity_weight: 0.03
 smoothing: 3.0
+mixup: 0.7
 site_matrices: true
