@@ -1,11 +1,8 @@
 # The cases of docs/fedlnl-plus.md. Run from the folder with the .npz files:
 #   fedlnl sweep --config PATH/benchmarks/fedlnl_plus.yaml --out plus
-experiment: none
+experiment: compare  # for the rivals' tuned constants
 data: {name: arrays}
 federation: {rounds: 40, evaluate_every: 20}
-by_method:  # as validation accuracy chose them
-  fedlnl: {method: {prior_diagonal: 10.0, diversity_weight: 0.03}}
-  fedcorr: {method: {proximal_weight: 0.5, confidence: 0.3}}
 sweep:
   seed: [0, 1, 2]
   data.path: [fashion.npz]

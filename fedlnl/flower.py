@@ -1,4 +1,4 @@
-"""FedLNL for a Flower app of your own, with no Hydra and no run folder. docs/flower.md shows the changed lines."""
+"""FedLNL for a Flower app of your own, with no Hydra and no run folder. docs/extending.md shows the changed lines."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass

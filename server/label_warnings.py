@@ -41,7 +41,7 @@ def label_warnings(evidence: Evidence) -> list[str]:
         & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),
     }
     warnings = [
-        text.format(listing([f'"{evidence.classes[number]}"' for number in np.flatnonzero(marked)]))
+        text.format(listing([f'"{evidence.classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
         for text, marked in by_class.items()
         if marked.any()
     ]

@@ -1,6 +1,6 @@
 """The methods that train the transition matrix by gradients, together with the network."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from flwr.app import RecordDict
@@ -32,7 +32,7 @@ class VolMinNetOptions(MatrixOptions):
 
 
 class MatrixTrainer(Trainer):
-    Options = MatrixOptions
+    Options: ClassVar[type[MethodOptions]] = MatrixOptions
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)

@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from common.files import read_text
 from fedlnl.sweeps.results import Cell, Comparison
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,

@@ -90,7 +90,7 @@ class Comparison:
 
 
 def compare(folder: Path) -> Comparison:
-    columns, cells = _grouped(_read_results(folder), tuning=False), {}
+    columns, cells = _grouped(_read_results(folder), tuning=False), dict[tuple[str, str], Cell]()
     for case, runs in zip(_case_titles(columns), columns, strict=True):
         for method in dict.fromkeys(run.method for run in runs):
             variants = _grouped([run for run in runs if run.method == method], tuning=True)

@@ -112,7 +112,7 @@ class FedCorrStrategy(Strategy):
         }
 
     def _ask(self, step: str, sites: Iterable[str], form: ReplyForm, send: Send) -> dict[str, Message]:
-        present, replies = sorted(set(sites) & set(self.members)), {}
+        present, replies = sorted(set(sites) & set(self.members)), dict[str, Message]()
         for start in range(0, len(present), MOST_ASKED_AT_ONCE):
             replies |= send(self.query(step, present[start : start + MOST_ASKED_AT_ONCE]), form, required=False)
         return replies
