@@ -8,13 +8,12 @@ network and optimiser. The number of epochs is the one with the lowest held-out 
 """
 
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
 from cleanlab.rank import get_label_quality_scores
-from measuring import print_header, print_row
+from measuring import default_runs, print_header, print_row
 from sklearn.metrics import average_precision_score
 
 from common.data.rows import Rows
@@ -63,14 +62,11 @@ def cleanlab_precisions(run: Path) -> list[float]:
 
 
 def main(sweep: Path, cases: list[str]) -> None:
-    runs = defaultdict(list)
-    for name, case in read_json(sweep / "sweep.json")["cases"].items():
-        runs[case] += [sweep / name] * name.startswith("fedlnl_plus-")
     print_header("Case", "Runs", "`fedlnl_plus`", *(f"cleanlab, `{method}`" for method in SCORES))
     for case in cases:
         figures = [
             [read_json(run / "summary.json")["label_average_precision"], *cleanlab_precisions(run)]
-            for run in runs[case]
+            for run in default_runs(sweep, case)
         ]
         print_row(case, len(figures), *(f"{each:.3f}" for each in np.mean(figures, 0)))
 

@@ -1,5 +1,6 @@
 """What the benchmarks share: running a command while watching its time, its memory and its rounds. Linux only."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -103,3 +104,9 @@ def spread(values: Iterable[float], digits: int = 2) -> str:
     if len(ordered) == 1:
         return f"{median:.{digits}f}"
     return f"{median:.{digits}f} ({ordered[0]:.{digits}f} to {ordered[-1]:.{digits}f})"
+
+
+def default_runs(sweep: Path, case: str) -> list[Path]:
+    """Return a sweep's finished runs of fedlnl_plus in one case."""
+    cases = json.loads((sweep / "sweep.json").read_bytes())["cases"]
+    return [path.parent for path in sweep.glob("fedlnl_plus-*/summary.json") if cases[path.parent.name] == case]

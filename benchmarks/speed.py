@@ -126,16 +126,16 @@ def start(options: argparse.Namespace) -> None:
 
 def sites(options: argparse.Namespace) -> None:
     """Sites of six rows leave a round little but its overhead. Memory is that of all processes, start to end."""
-    print_header("Sites", "A round, s", "Against 100", "Peak memory", "Against 100")
+    print_header("Sites", "Rows in the file", "A round, s", "Against the first", "Peak memory", "Against the first")
     results = []
-    for count in (100, 10_000):
-        with job_of(replace(WORKLOADS["A"], sites=count, rows=6, rounds=60), options) as job:
-            run = job.folder / "run"
-            peak = watch_training([*job.words(), f"device={options.device}"], run).peak
+    for count, most in ((100, 100), (100, 10_000), (10_000, 10_000)):
+        with job_of(replace(WORKLOADS["A"], sites=most, rows=6, rounds=60), options) as job:
+            run, own = job.folder / "run", (f"partition.sites={count}", f"data.rows={6 * count}")
+            peak = watch_training([*job.words(), *own, f"device={options.device}"], run).peak
             seconds = median(end - begin for begin, end in pairwise(round_ends(run)))
         results.append((seconds, peak))
         ratios = (f"{now / first:.2f}" for now, first in zip(results[-1], results[0], strict=True))
-        print_row(f"{count:,}", f"{seconds:.3f}", next(ratios), gigabytes(peak), next(ratios))
+        print_row(f"{count:,}", f"{6 * most:,}", f"{seconds:.3f}", next(ratios), gigabytes(peak), next(ratios))
 
 
 MEASURES = {measure.__name__: measure for measure in (rounds, command, method, start, sites)}

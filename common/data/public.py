@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,11 @@ _FASHION_FILES = {
 
 
 def read_digits(data: DataSettings) -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    images = np.round(digits.images * 255 / 16).astype(np.uint8)
-    return build_dataset(_with_test_quarter(images, digits.target), data, "digits")
+    """Read scikit-learn's file without importing the package, which would be a quarter of the demo's start-up."""
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), delimiter=",")
+    images = np.round(table[:, :-1].reshape(-1, 8, 8) * 255 / 16).astype(np.uint8)
+    return build_dataset(_with_test_quarter(images, table[:, -1].astype(np.int64)), data, "digits")
 
 
 def read_iris(data: DataSettings) -> Dataset:

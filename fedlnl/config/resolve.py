@@ -95,6 +95,8 @@ def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
     known += [prefix + "." + key.split(".", 2)[-1] for prefix in MAPS if prefix.removeprefix("data.") in merged["data"]]
     last = key.rpartition(".")[2].casefold()
     same_ending = [each for each in known if each.rpartition(".")[2] == last]
+    if group in GROUPS:
+        known = [each for each in known if each.startswith(f"{group}.")] or known
     hint = f'Did you mean "{same_ending[0]}"?' if len(same_ending) == 1 else suggest(key, known)
     return f'There is no setting "{key}". {hint}'
 

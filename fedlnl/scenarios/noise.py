@@ -55,7 +55,7 @@ def corrupt_by_instance(rows: Rows, rate: float, class_count: int, rng: np.rando
     from scipy.stats import truncnorm
 
     given = rows.labels.copy()
-    rates = truncnorm.rvs(-rate / _RATE_SPREAD, (1 - rate) / _RATE_SPREAD, rate, _RATE_SPREAD, len(rows), rng)
+    rates = truncnorm(-rate / _RATE_SPREAD, (1 - rate) / _RATE_SPREAD, rate, _RATE_SPREAD).rvs(len(rows), rng)
     wrong = rng.random(len(rows)) < rates * (rate > 0)
     sample = np.ma.masked_invalid(next(rows[rng.permutation(len(rows))].blocks()).inputs.astype(np.float32))
     mean, deviation = sample.mean(0).filled(0), sample.std(0).filled(0) + 1e-6

@@ -97,9 +97,16 @@ def test_each_model_trains_with_a_last_batch_of_one_row(tmp_path, model):
 
 
 @pytest.mark.parametrize("method", TRAINERS)
-@pytest.mark.parametrize("split", [("partition.sites=6",), ("partition=classes", "partition.classes=1")])
+@pytest.mark.parametrize("split", [("partition.sites=8",), ("partition=classes", "partition.classes=1")])
 def test_sites_with_one_row_or_one_class_train(tmp_path, method, split):
-    run = train(tmp_path / "run", *as_file(tmp_path, pictures(6, classes=3)), "model=cnn", f"method={method}", *split)
+    run = train(
+        tmp_path / "run",
+        *as_file(tmp_path, pictures(9, classes=3)),
+        "model=cnn",
+        f"method={method}",
+        "data.validation_rows=1",
+        *split,
+    )
     assert metrics(run.folder)[-1]["replies"] == len(run.summary["details"]["sites"])
 
 

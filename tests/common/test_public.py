@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn.datasets
 import torchvision.datasets
 
 from common.data import public
@@ -22,6 +23,12 @@ def write_cifar10(root):
         (folder / name).write_bytes(pickle.dumps({"data": PLANES, "labels": [number, 9]}, protocol=2))
     (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": list("abcdefghij")}))
     return folder
+
+
+def test_the_digits_are_those_of_scikit_learn():
+    ours, theirs = public.read_digits(DataSettings(name="digits")).test, sklearn.datasets.load_digits()
+    assert ours.labels.tolist() == theirs.target[::4].tolist()
+    assert ours.inputs[..., 0] / 255 * 16 == pytest.approx(theirs.images[::4], abs=0.04)
 
 
 @pytest.mark.parametrize("inner", [True, False])

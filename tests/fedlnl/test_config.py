@@ -21,7 +21,7 @@ def from_yaml(tmp_path, text, *words):
 
 def test_the_default_is_the_demo_and_other_data_starts_clean_and_as_published():
     assert (settings().data.name, settings().noise.name) == ("digits", "pair")
-    other = settings("data=cifar10")
+    other = settings("data=cifar10", "method=fedlnl")
     assert (other.noise.name, other.federation.rounds, other.method.options["diversity_weight"]) == ("none", 300, 0.01)
     assert (other.train.lr, other.train.momentum, other.train.batch_size, other.train.epochs) == (0.01, 0.9, 64, 3)
 
@@ -53,8 +53,9 @@ def test_every_key_is_in_the_manual():
         ("model=../config", "There is no model"),
         ("experiment=dmo", 'Did you mean "demo"'),
         ("train.optimizer=adamm", 'Did you mean "adam"'),
-        ("method.decy=1", 'Did you mean "method.decay"'),
-        ("method.decay=2", "method.decay=2 is not valid: it must be less than or equal to 1"),
+        ("method=fedlnl method.decy=1", 'Did you mean "method.decay"'),
+        ("method.decy=1", "Choose from method.warm_up_steps"),
+        ("method=fedlnl method.decay=2", "method.decay=2 is not valid: it must be less than or equal to 1"),
         ("noise.rate=-0.1", "greater than or equal to 0"),
         ("noise=symmetric noise.rate=40", "less than or equal to 1"),
         ("noise.rate=0.5", "below 0.5"),

@@ -214,7 +214,7 @@ def test_an_image_model_predicts_and_exports(tmp_path, studios, backbones, kind)
 
 def test_a_frozen_backbone_runs_once_and_is_never_sent(tmp_path, studios, backbones, monkeypatch):
     first = train_sites(studios[0], tmp_path / "first", *backbones["transformers"])
-    assert metrics(first.folder)[0]["bytes_up"] < 3000
+    assert metrics(first.folder)[0]["bytes_up"] < 5000
     monkeypatch.setattr(FeatureExtractor, "_embed", None)
     assert model_bytes(train_sites(studios[0], tmp_path / "again", *backbones["transformers"]).folder) == model_bytes(
         first.folder

@@ -17,7 +17,7 @@ from server.strategies.fedlnl import FedLNLStrategy
 
 
 def strategy(*words, sites=2):
-    built = FedLNLStrategy(Briefing(settings(*words), ["a", "b"], None, None))
+    built = FedLNLStrategy(Briefing(settings("method=fedlnl", *words), ["a", "b"], None, None))
     members = {f"s{number}": Member(f"s{number}", number + 2, 10, "") for number in range(sites)}
     built.attach(MethodState(4, {}, built.initial_arrays()), members)
     return built

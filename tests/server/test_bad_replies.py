@@ -97,5 +97,5 @@ def test_the_text_of_a_site_s_exception_stays_there(tmp_path, monkeypatch):
 
     monkeypatch.setattr(FedLNLTrainer, "batch_loss", fail)
     with pytest.raises(FedLNLError, match="failed with ValueError") as failure:
-        train(tmp_path)
+        train(tmp_path, "method=fedlnl")
     assert "patient" not in str(failure.value)

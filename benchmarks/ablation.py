@@ -1,0 +1,39 @@
+"""fedlnl_plus with one part switched off at a time, on cases where the parts have work to do.
+
+python benchmarks/ablation.py DATA OUT
+
+DATA holds fashion.npz, features10.npz and features100.npz. The runs go into OUT, and the same command resumes.
+"""
+
+import sys
+from pathlib import Path
+
+from measuring import print_header, print_row
+
+import fedlnl
+
+PARTS = ("warm_up_steps=0", "revival=false", "site_matrices=false", "smoothing=0", "mixup=0", "diversity_weight=0")
+PARTS += ("freeze_after=1000", "averaging=0", "extrapolation=0")
+CASES = {
+    "Pair 0.45, 5 classes": "fashion data.rows=6000 noise=pair noise.rate=0.45 partition=classes",
+    "Pair 0.4 by site, 100 classes": "features100 data.rows=12000 noise=per_site noise.pattern=pair noise.rate=0.4",
+    "CIFAR-10N": "features10 data.rows=6000 data.given=worse",
+}
+SHARED = "data=arrays partition.sites=20 federation.rounds=60 federation.sites_per_round=3 federation.evaluate_every=60"
+
+
+def main(data: Path, out: Path) -> None:
+    print_header("Switched off", *CASES)
+    for part in ("", *PARTS):
+        cells = []
+        for name, *words in map(str.split, CASES.values()):
+            words += [*SHARED.split(), f"data.path={data / name}.npz", *[f"method.{part}"] * bool(part)]
+            summary = fedlnl.train(
+                *words, threads=1, runtime={"workers": 0}, out=out / f"{name}-{part}", progress=False
+            ).summary
+            cells.append(f"{100 * summary['accuracy']:.1f} ({summary['transition_error']:.2f})")
+        print_row(f"`{part}`" if part else "Nothing", *cells)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
