@@ -21,7 +21,7 @@ from common.settings import MethodOptions
 _FEDERATION_ANCHORS, _FEDERATION_TIGHT_ANCHORS = 8, 3
 """What the federation's estimates weigh against a site's own anchors: of each class, and in all."""
 _MOST_SMOOTHING, _WARM_UP_SMOOTHING, _FLOOR = 0.7, 0.2, 0.01
-_PASSES_BEFORE_MIXUP = 2
+_PASSES_TO_MEMORISE = 2
 _EARLY_VIEW = ("predicted", "ranks")
 
 
@@ -99,7 +99,7 @@ class FedLNLPlusTrainer(Trainer):
             visit.state["chances"] = _judge_rows(visit, found.clear)[0]
         smoothing, passes = self.smoothing(), visit.values["passes"]
         # Mixup slows a model that is still learning, so it waits for one that is memorising.
-        self.most_mixed = min(0.5, self.options.mixup * smoothing * min(1, max(0, passes - _PASSES_BEFORE_MIXUP)))
+        self.most_mixed = min(0.5, self.options.mixup * smoothing * min(1, max(0, passes - _PASSES_TO_MEMORISE)))
         matrix = self.training_matrix(smoothing)
         # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
         self.loss_scale = float(matrix.diagonal().mean()) ** -0.5
@@ -111,7 +111,8 @@ class FedLNLPlusTrainer(Trainer):
         scattered = values["scattered"] if values["warm"] else 0
         if values["warm"] and self.options.site_matrices:
             scattered = anchors.scattered_share(found.tally, found.clear, scattered, _FEDERATION_TIGHT_ANCHORS)
-        return float(min(_MOST_SMOOTHING, self.options.smoothing * scattered) * min(1, values["passes"]))
+        rise = min(1, values["passes"] / _PASSES_TO_MEMORISE)
+        return float(rise * min(_MOST_SMOOTHING, self.options.smoothing * scattered))
 
     def training_matrix(self, smoothing: float) -> np.ndarray:
         shared, classes = _shared_arrays(self.visit), len(self.visit.site.classes)

@@ -54,7 +54,7 @@ def test_every_key_is_in_the_manual():
         ("experiment=dmo", 'Did you mean "demo"'),
         ("train.optimizer=adamm", 'Did you mean "adam"'),
         ("method=fedlnl method.decy=1", 'Did you mean "method.decay"'),
-        ("method.decy=1", "Choose from method.warm_up_steps"),
+        ("method.decy=1", 'Did you mean "method[.]'),
         ("method=fedlnl method.decay=2", "method.decay=2 is not valid: it must be less than or equal to 1"),
         ("noise.rate=-0.1", "greater than or equal to 0"),
         ("noise=symmetric noise.rate=40", "less than or equal to 1"),
