@@ -1,7 +1,7 @@
 """FLRD's selector: a site's own policy for which rows to train on, learned from one reward a visit by REINFORCE.
 
 A row's log-odds of being chosen are perceptron(input, label) + slope·agreement, where the agreement is the global
-model's probability of the label, standardised over the site. Both terms start at 0, so no preference is built in.
+model's probability of the label, centred and scaled at the site. Both terms start at 0, so no preference is built in.
 
 Independent draws for hundreds of rows hardly change the reward, so they teach the perceptron slowly. The policy
 therefore also draws the slope, once a visit, around its learned mean. That moves all rows together, by enough to show.
@@ -62,7 +62,11 @@ class Selector:
         (agreement,) = self._visit.classifier.scan(
             rows, lambda logits, labels: [logits.softmax(1).gather(1, labels[:, None])[:, 0].nan_to_num()]
         )
-        agreement = (agreement - agreement.mean()) / agreement.std(correction=0).clamp_min(1e-6)
+        labels = torch.tensor(rows.labels)
+        by_label = torch.bincount(labels, agreement) / torch.bincount(labels)
+        # Centred on the site's mean alone, a rare class is dropped whole. On its label's alone, its wrong rows stay.
+        agreement -= (by_label[labels] + agreement.mean()) / 2
+        agreement /= agreement.std(correction=0).clamp_min(1e-6)
         with torch.no_grad():
             return (torch.cat(list(self._log_odds(rows))) + (self._state["slope"] + tilt) * agreement).sigmoid()
 
