@@ -13,7 +13,7 @@ from measuring import print_header, print_row
 import fedlnl
 
 PARTS = ("warm_up_steps=0", "revival=false", "site_matrices=false", "smoothing=0", "mixup=0", "diversity_weight=0")
-PARTS += ("freeze_after=1000", "averaging=0", "extrapolation=0")
+PARTS += ("freeze_after=1000", "stride=1", "averaging=0", "extrapolation=0")
 CASES = {
     "Pair 0.45, 5 classes": "fashion data.rows=6000 noise=pair noise.rate=0.45 partition=classes",
     "Pair 0.4 by site, 100 classes": "features100 data.rows=12000 noise=per_site noise.pattern=pair noise.rate=0.4",

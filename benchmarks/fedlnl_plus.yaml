@@ -18,6 +18,9 @@ sweep:
     CIFAR-100 pair 0.4: >-
       data.path=features100.npz partition.sites=50 noise=pair
       method=fedlnl,fedlnl_plus,known_transition method.prior_diagonal=200
+    CIFAR-100 pair by site: >-
+      data.path=features100.npz partition.sites=50 noise=per_site noise.pattern=pair noise.rate=0.4
+      method=fedlnl,fedlnl_plus,fedcorr method.prior_diagonal=200
     Long tail clean: data.path=long_tail.npz data.group=site partition=group partition.sites=5 method=fedavg,fedlnl_plus
     Long tail pair 0.3: >-
       data.path=long_tail.npz data.group=site partition=group partition.sites=5 noise=pair noise.rate=0.3

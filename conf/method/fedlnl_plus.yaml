@@ -3,6 +3,7 @@ name: fedlnl_plus
 warm_up_steps: 200
 freeze_after: 3.0
 extrapolation: 1.5
+stride: 3.0
 revival: true
 averaging: 0.08
 diversity_weight: 0.03

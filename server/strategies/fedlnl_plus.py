@@ -24,6 +24,7 @@ from server.strategies.fedavg import Strategy
 _DECAY, _QUICK_DECAY = 0.7, 0.5
 _FIRST_TRAINED_ROUND = 2
 _WARM_UPS_BEFORE_FREEZING, _ROUNDS_BEFORE_FREEZING = 3, 5
+_YOUNG_STEPS_A_CLASS, _YOUNG_PASSES = 20, 3
 _MEAN, _SEEN = "mean/", "labels_seen"
 
 
@@ -33,6 +34,8 @@ class PlusServerOptions(MethodOptions):
     freeze_after: PositiveFloat
     """Passes over the data after which the model knows single rows, so that its anchors no longer count."""
     extrapolation: Annotated[float, Field(ge=0, le=5)]
+    stride: Annotated[float, Field(ge=1)]
+    """The most by which a round's change of the weights is lengthened while the model is young."""
     revival: bool
     averaging: NonNegativeFloat
     """The share of the rounds so far that the final model's running mean reaches back."""
@@ -65,6 +68,10 @@ class FedLNLPlusStrategy(Strategy):
         first = {"warm": False, "frozen": False, "scattered": 0.0, "passes": 0.0}
         return {name: self.state.values.get(name, value) for name, value in first.items()}
 
+    def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
+        self._sent = self.state.weights
+        return super().take_in(server_round, replies)
+
     def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
         values = [values_in(reply.content) for reply in replies.values()]
         rows = np.array([each["rows"] for each in values])
@@ -76,7 +83,7 @@ class FedLNLPlusStrategy(Strategy):
             self.state.values["disagreement"] = sum(each["disagreeing"] for each in values) / max(1, int(rows.sum()))
         self._remember(server_round, fresh)
         self._estimate()
-        self._keep_time(server_round, rows, shares)
+        self._keep_time(server_round, rows, shares, self._lengthen_step(shares))
         self._average_weights(server_round)
 
     def _remember(self, server_round: int, fresh: Tensors) -> None:
@@ -105,12 +112,27 @@ class FedLNLPlusStrategy(Strategy):
         self.state.arrays = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
         self.state.values["scattered"] = anchors.scattered_share(tally, clear)
 
-    def _keep_time(self, server_round: int, rows: np.ndarray, shares: np.ndarray) -> None:
+    def _lengthen_step(self, shares: np.ndarray) -> float:
+        """The mean of n sites' steps is √n times less noisy than one of them, so a young model can go further."""
+        values, longest = self.state.values, min(self.options.stride, float(shares @ shares) ** -0.5)
+        age = max(
+            values.get("steps", 0) / (_YOUNG_STEPS_A_CLASS * len(self.briefing.classes)),
+            values.get("passes", 0) / _YOUNG_PASSES,
+        )
+        stride = 1 + (longest - 1) * max(0, 1 - age)
+        # Matrices only: batch norm's variances must stay positive.
+        self.state.weights = {
+            name: self._sent[name].lerp(mean, stride) if mean.ndim > 1 and mean.is_floating_point() else mean
+            for name, mean in self.state.weights.items()
+        }
+        return float(stride)
+
+    def _keep_time(self, server_round: int, rows: np.ndarray, shares: np.ndarray, stride: float) -> None:
         """Count in steps and passes, as a round can mean anything. Sites that train side by side count as one."""
         values, train, options = self.state.values, self.settings.train, self.options
-        all_rows = max(1, sum(member.rows for member in self.members.values()))
-        values["steps"] = values.get("steps", 0) + train.epochs * float(shares @ np.ceil(rows / train.batch_size))
-        values["passes"] = values.get("passes", 0) + train.epochs * float(shares @ rows) / all_rows
+        epochs, all_rows = stride * train.epochs, max(1, sum(member.rows for member in self.members.values()))
+        values["steps"] = values.get("steps", 0) + epochs * float(shares @ np.ceil(rows / train.batch_size))
+        values["passes"] = values.get("passes", 0) + epochs * float(shares @ rows) / all_rows
         values["warm"] = server_round >= _FIRST_TRAINED_ROUND and (
             values["steps"] >= options.warm_up_steps or server_round >= math.ceil(self.state.planned_rounds / 4)
         )

@@ -80,7 +80,15 @@ def test_a_hopeless_case_gives_finite_numbers_and_a_warning(tmp_path, words, war
 
 
 def test_each_part_takes_effect(tmp_path):
-    parts = ["freeze_after=99", "revival=false", "averaging=0", "diversity_weight=0", "smoothing=0", "mixup=0"]
+    parts = [
+        "freeze_after=99",
+        "revival=false",
+        "averaging=0",
+        "diversity_weight=0",
+        "smoothing=0",
+        "mixup=0",
+        "stride=1",
+    ]
     parts += ["site_matrices=false", "warm_up_steps=200", "warm_up_steps=10"]
     words = "noise=pair", "federation.rounds=9", "method.warm_up_steps=10", "data.rows=400", "model=linear"
     runs = [train(tmp_path / part, *words, f"method.{part}") for part in parts]
