@@ -1,13 +1,19 @@
 """What `fedlnl_plus` tells its users, on data whose truth is known."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import as_file, blobs, model_bytes, read_rows, train
+import torch
+from support import as_file, blobs, model_bytes, read_rows, settings, train
 
 from common.data.matrix import read_matrix
+from common.messages import pack
 from fedlnl.reports.closing import closing_summary
+from server.roster import Member
+from server.strategies.fedavg import Briefing, MethodState
+from server.strategies.fedlnl_plus import FedLNLPlusStrategy
 
 LONG_ENOUGH = "federation.rounds=14", "federation.evaluate_every=14", "data.validation_rows=0"
 
@@ -93,3 +99,25 @@ def test_each_part_takes_effect(tmp_path):
     words = "noise=pair", "federation.rounds=9", "method.warm_up_steps=10", "data.rows=400", "model=linear"
     runs = [train(tmp_path / part, *words, f"method.{part}") for part in parts]
     assert len({model_bytes(run.folder) for run in runs}) == len(parts)
+
+
+@pytest.mark.parametrize(("rows", "stride"), [([5, 5, 5, 5], 2), ([3, 1], 1.6**0.5), ([7], 1), ([2] * 16, 3)])
+def test_a_young_model_goes_as_far_as_its_sites_are_many(rows, stride):
+    plus = FedLNLPlusStrategy(Briefing(settings(), ["a", "b"], None, None))
+    members = {f"s{number}": Member(f"s{number}", number + 2, size, "") for number, size in enumerate(rows)}
+    plus.attach(
+        MethodState(40, {"matrix": torch.ones(1, 1), "variance": torch.ones(1)}, plus.initial_arrays()), members
+    )
+    tally = {name: torch.ones(form.shape) for name, form in plus.collected_arrays().items()}
+
+    def play(server_round):
+        weights = {name: each - 0.25 for name, each in plus.state.weights.items()}
+        contents = (pack({"rows": size, "loss": 1.0, "disagreeing": 0}, weights=weights, arrays=tally) for size in rows)
+        plus.take_in(
+            server_round, {name: SimpleNamespace(content=each) for name, each in zip(members, contents, strict=True)}
+        )
+        return [each.item() for each in plus.state.weights.values()]
+
+    assert play(1) == pytest.approx([1 - 0.25 * stride, 0.75])
+    plus.state.values["passes"] = 3
+    assert play(2) == pytest.approx([0.75 - 0.25 * stride, 0.5])
