@@ -10,14 +10,12 @@ sweep:
   method: [fedavg, fedlnl, fedlnl_plus]
   cases:
     Fashion clean: method=fedavg,fedlnl_plus
-    Fashion pair 0.45: noise=pair noise.rate=0.45 method=fedavg,fedlnl,fedlnl_plus,known_transition
+    Fashion pair 0.45: noise=pair noise.rate=0.45 method=fedlnl_plus,known_transition
     Fashion symmetric 0.5: noise=symmetric noise.rate=0.5
     Fashion 5 classes: noise=pair partition=classes
     Fashion pair by site: noise=per_site noise.pattern=pair noise.rate=0.4 method=fedlnl,fedlnl_plus,fedcorr
     CIFAR-100 clean: data.path=features100.npz partition.sites=50 method=fedavg,fedlnl_plus
-    CIFAR-100 pair 0.4: >-
-      data.path=features100.npz partition.sites=50 noise=pair
-      method=fedlnl,fedlnl_plus,known_transition method.prior_diagonal=200
+    CIFAR-100 pair 0.4: data.path=features100.npz partition.sites=50 noise=pair method=fedlnl_plus,known_transition
     CIFAR-100 pair by site: >-
       data.path=features100.npz partition.sites=50 noise=per_site noise.pattern=pair noise.rate=0.4
       method=fedlnl,fedlnl_plus,fedcorr method.prior_diagonal=200

@@ -57,9 +57,10 @@ def settings_to_try(peer: str, bf16: bool, options: argparse.Namespace) -> list[
 def rounds(options: argparse.Namespace) -> None:
     """The first repeat tries each peer's settings, and the others take its best."""
     native = uses_bfloat16("auto", torch.device(options.device), convolutional=True)
+    precisions = options.precisions or ["fp32", "auto"][: 1 + native]
     peers = ["pfl"] * bool(options.pfl_python) + ["Flower", "bare loop", "bare loops side by side"]
     print_header("Work", "Contestant", "Setting", "Start-up, s", "A round, s", "Against fedlnl", "Accuracy")
-    for name, precision in ((name, each) for name in options.workloads for each in ["fp32", "auto"][: 1 + native]):
+    for name, precision in ((name, each) for name in options.workloads for each in precisions):
         timings, best = defaultdict[str, list[Timing]](list), dict[str, Setting]()
         with job_of(WORKLOADS[name], options) as job:
             for seed in range(options.repeats):
@@ -147,6 +148,7 @@ def main() -> None:
     parser.add_argument("--pfl-python", type=lambda path: str(Path(path).absolute()), help="without it, no pfl")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["A", "B", "C"])
+    parser.add_argument("--precisions", nargs="+", choices=["fp32", "auto"], help="both, where bfloat16 is native")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--compile", action="store_true", help="let the bare loop try torch.compile")
