@@ -55,7 +55,7 @@ def survey(visit: Visit, options: PlusSiteOptions) -> Survey:
 
     predicted, margins = (each.numpy() for each in visit.classifier.scan(visit.site.rows, measure))
     ranks = anchors.confidence_ranks(margins, predicted, shared["usual_margins"])
-    if visit.state:
+    if "predicted" in visit.state:
         predicted, ranks = (visit.state[name].numpy() for name in _EARLY_VIEW)
     tally = anchors.tally_rows(predicted, ranks, labels, margins, mass)
     clear = site_confusions(tally, shared["clear"], shared["gap"]) if options.site_matrices else shared["clear"]
@@ -94,7 +94,7 @@ class FedLNLPlusTrainer(Trainer):
         super().__init__(visit)
         self.options = PlusSiteOptions(**visit.job.method.options)
         self.survey = found = survey(visit, self.options)
-        if visit.values["frozen"] and not visit.state:
+        if visit.values["frozen"] and "predicted" not in visit.state:
             visit.state.update({name: torch.from_numpy(getattr(found, name)) for name in _EARLY_VIEW})
             visit.state["chances"] = _judge_rows(visit, found.clear)[0]
         smoothing, passes = self.smoothing(), visit.values["passes"]
