@@ -5,13 +5,15 @@ import signal
 import sys
 from typing import Annotated, NoReturn
 
-import typer
+import typer.core
 
 import fedlnl
 from fedlnl.cli import deploy, onboarding, results, sweeps
 from fedlnl.cli.train import train
 from fedlnl.shadowing import check_packages
 
+# Typer escapes `[required]` for Rich wherever Rich is installed, even in plain help.
+typer.core.HAS_RICH = False
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,

@@ -36,7 +36,7 @@ def test_bad_input_gets_one_line_and_exit_code_2(tmp_path, words):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("words", [["--help"], ["train", "--help"], ["--version"]])
+@pytest.mark.parametrize("words", [["--help"], ["train", "--help"], ["sweep", "--help"], ["--version"]])
 def test_help_imports_nothing_heavy(tmp_path, words):
     (tmp_path / "client.py").write_text("")
     arguments = [sys.executable, "-X", "importtime", "-m", "fedlnl", *words]
@@ -45,6 +45,7 @@ def test_help_imports_nothing_heavy(tmp_path, words):
     assert "typer" in imported
     assert not imported & {"torch", "flwr", "numpy", "hydra"}
     assert done.stdout.startswith("fedlnl " if words == ["--version"] else "Usage")
+    assert "\\[" not in done.stdout
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
