@@ -11,6 +11,7 @@ from torch import Tensor
 from client.batches import Batch
 from client.label_issues import Judgement
 from client.trainers.fedavg import Trainer
+from client.trainers.plus_loss import PlusLoss
 from client.visit import Visit
 from common import anchors
 from common.anchors import Tally
@@ -123,15 +124,10 @@ class FedLNLPlusTrainer(Trainer):
         return (1 - _FLOOR) * matrix + _FLOOR / classes
 
     def batch_loss(self, batch: Batch) -> Tensor:
-        inputs, columns = batch.inputs, self.by_label[batch.labels]
+        inputs, columns = batch.inputs, self.by_label.index_select(0, batch.labels)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
-        probs = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs).softmax(1)
-        fits = (probs * columns).sum(1).log()
-        if mixed:
-            fits = fits.lerp((probs * columns.roll(1, 0)).sum(1).log(), mixed)
-        # FedLNL's logdet(PᵀP + I) with only the diagonal of PᵀP, which needs no factorisation.
-        diversity = probs.square().sum(0).log1p().sum()
-        return fits.mean().add(diversity, alpha=self.options.diversity_weight) * -self.loss_scale
+        logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)
+        return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
 
     def train(self) -> RecordDict:
         reply, disagreeing = super().train(), int((self.survey.predicted != self.visit.site.rows.labels).sum())
