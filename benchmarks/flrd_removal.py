@@ -37,7 +37,7 @@ def draw(rows: pd.DataFrame, curves: dict[str, list[float]]) -> Figure:
     figure = Figure((8, 3), layout="constrained")
     scores, removal = figure.subplots(1, 2)
     for name, wrong in (("Right label", False), ("Wrong label", True)):
-        scores.hist(-rows["doubt"][rows["wrong"] == wrong], 25, (0, 1), alpha=0.6, label=name)
+        scores.hist(-rows["doubt"][rows["wrong"] == wrong], 25, range=(0, 1), alpha=0.6, label=name)
     scores.set(xlabel="Relevance score", ylabel="Rows")
     for end, accuracies in curves.items():
         removal.plot(PERCENTAGES, accuracies, "o-", label=f"The {end} scores")

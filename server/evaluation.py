@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from flwr.app import Message
+from torch.nn.functional import cross_entropy
 
 from common import messages
 from common.classifier import Classifier, Tensors
@@ -16,6 +17,8 @@ from server.roster import Member
 from server.task import Task
 
 logger = logging.getLogger("fedlnl.server")
+
+_WORST_LOSS = 10.0  # so that one row cannot decide a comparison
 
 Ask = Callable[[Sequence[Message], ReplyForm], dict[str, Message]]
 
@@ -41,6 +44,14 @@ class Evaluator:
         assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
         self._classifier.load(weights, self._scaling)
         return float(self._classifier.confusion(self._task.validation).trace() / len(self._task.validation))
+
+    def validation_loss(self, weights: Tensors) -> float:
+        assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
+        self._classifier.load(weights, self._scaling)
+        (losses,) = self._classifier.scan(
+            self._task.validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
+        )
+        return float(losses.nan_to_num(_WORST_LOSS).clamp_max(_WORST_LOSS).mean())
 
     def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2

@@ -71,6 +71,7 @@ class RoundLoop:
         self._link = Link(self._transport, self._roster, self._origin.job_id, Job.of(settings), self._origin.scaling)
         self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
         self._strategy.validate = self._evaluator.validate
+        self._strategy.validation_loss = self._evaluator.validation_loss
 
     def run(self, on_round: OnRound) -> None:
         history = self._checkpoint.history

@@ -64,6 +64,8 @@ class Strategy(FlowerStrategy):
     members: Mapping[str, Member]
     validate: Callable[[Tensors], float]
     """Returns the accuracy of some weights on `briefing.validation`. The loop supplies it."""
+    validation_loss: Callable[[Tensors], float]
+    """The same for their cross-entropy."""
 
     def __init__(self, briefing: Briefing) -> None:
         """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""

@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from flwr.app import Message
 
 from common.errors import InputError
 from common.messages import WEIGHTS, tensors_in
+from common.settings import MethodOptions
 from server.forms import ReplyForm
 from server.strategies.fedavg import Briefing, Strategy
 
 _FULL_WEIGHTS = "full_weights"
 
 
+class RewardOptions(MethodOptions):
+    reward: Literal["loss", "accuracy"]
+    """Accuracy is the published one. On a hundred rows it is mostly a tie or chance, so the selector wanders."""
+
+
 class FLRDStrategy(Strategy):
+    Options = RewardOptions
+
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)
         if not briefing.validation:
@@ -30,6 +38,8 @@ class FLRDStrategy(Strategy):
         return {"reward": self.state.values[site]} if site in self.state.values else {}
 
     def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
+        by_loss = RewardOptions(**self.settings.method.options).reward == "loss"
+        score = self.validation_loss if by_loss else self.validate
         for site, reply in replies.items():
-            chosen, full = (self.validate(tensors_in(reply.content, group)) for group in (WEIGHTS, _FULL_WEIGHTS))
-            self.state.values[site] = chosen - full
+            chosen, full = (score(tensors_in(reply.content, group)) for group in (WEIGHTS, _FULL_WEIGHTS))
+            self.state.values[site] = full - chosen if by_loss else chosen - full

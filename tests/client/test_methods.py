@@ -171,8 +171,10 @@ def test_the_selector_s_gradient_by_hand():
     assert (loss_gradient(0, torch.tensor([True]), torch.tensor([0.95])) > 0).all()
 
 
-def test_flrd_learns_from_rewards_to_score_wrong_rows_lower(tmp_path):
+@pytest.mark.parametrize("reward", ["loss", "accuracy"])
+def test_flrd_learns_from_rewards_to_score_wrong_rows_lower(tmp_path, reward):
     words = "method=flrd", "noise=pair", "partition.sites=2", "federation.rounds=25", "train.epochs=1"
+    words += (f"method.reward={reward}",)
     assert train(tmp_path / "rewarded", *words).summary["label_auroc"] > 0.7
     unable = "method.slope_lr=0", "method.selector_lr=0", "federation.rounds=3"
     assert train(tmp_path / "not", *words, *unable).summary["label_auroc"] == 0.5
