@@ -8,6 +8,7 @@ DATA holds fashion.npz, features10.npz and features100.npz. The runs go into OUT
 import sys
 from pathlib import Path
 
+import numpy as np
 from measuring import print_header, print_row
 
 import fedlnl
@@ -20,6 +21,12 @@ CASES = {
     "CIFAR-10N": "features10 data.rows=6000 data.given=worse",
 }
 SHARED = "data=arrays partition.sites=20 federation.rounds=60 federation.sites_per_round=3 federation.evaluate_every=60"
+SEEDS = (0, 1, 2)
+
+
+def scores(words: list[str], seed: int, out: Path) -> tuple[float, float]:
+    summary = fedlnl.train(*words, seed=seed, threads=1, runtime={"workers": 0}, out=out, progress=False).summary
+    return summary["accuracy"], summary["transition_error"]
 
 
 def main(data: Path, out: Path) -> None:
@@ -28,10 +35,8 @@ def main(data: Path, out: Path) -> None:
         cells = []
         for name, *words in map(str.split, CASES.values()):
             words += [*SHARED.split(), f"data.path={data / name}.npz", *[f"method.{part}"] * bool(part)]
-            summary = fedlnl.train(
-                *words, threads=1, runtime={"workers": 0}, out=out / f"{name}-{part}", progress=False
-            ).summary
-            cells.append(f"{100 * summary['accuracy']:.1f} ({summary['transition_error']:.2f})")
+            accuracy, error = np.mean([scores(words, seed, out / f"{name}-{part}-{seed}") for seed in SEEDS], 0)
+            cells.append(f"{100 * accuracy:.1f} ({error:.2f})")
         print_row(f"`{part}`" if part else "Nothing", *cells)
 
 
