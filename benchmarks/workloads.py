@@ -59,6 +59,7 @@ class Job:
         np.save(folder / "inputs.npy", (images - mean) / std)
         np.save(folder / "labels.npy", labels)
         self._test = torch.from_numpy((x_test[:_SCORED_ROWS] - mean) / std), torch.tensor(y_test[:_SCORED_ROWS])
+        torch.manual_seed(0)  # all peers start from these weights
         self._network = ARCHITECTURES[workload.model].build(images.shape[1:], classes)
         torch.save(self._network, folder / "network.pt")
         (folder / "workload.json").write_text(json.dumps(asdict(workload)))

@@ -107,7 +107,9 @@ def test_sites_with_one_row_or_one_class_train(tmp_path, method, split):
         "data.validation_rows=1",
         *split,
     )
-    assert metrics(run.folder)[-1]["replies"] == len(run.summary["details"]["sites"])
+    # FedCorr's second stage asks only the sites that look clean.
+    replies = {line["replies"] for line in metrics(run.folder) if line.get("stage") != 2}
+    assert replies == {len(run.summary["details"]["sites"])}
 
 
 @pytest.mark.parametrize(

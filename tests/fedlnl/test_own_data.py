@@ -198,7 +198,7 @@ def test_an_image_model_predicts_and_exports(tmp_path, studios, backbones, kind)
     words = {"cnn": ("model=cnn",), "fine-tuned": (*backbones["transformers"], "model.frozen=false")}.get(
         kind
     ) or backbones[kind]
-    run = train_sites(studios[0], tmp_path / "run", *words, "federation.rounds=4", "train.batch_size=16")
+    run = train_sites(studios[0], tmp_path / "run", *words, "federation.rounds=8", "train.batch_size=16")
     (tmp_path / "test" / "red" / "broken.png").write_text("")
     predicted = fedlnl.load(run).predict(tmp_path / "test", probabilities=True).set_index("id")
     assert predicted.loc["red/broken.png"].isna().all()
