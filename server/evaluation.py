@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from common import messages
 from common.classifier import Classifier, Tensors
+from common.data.rows import Rows
 from common.devices import choose_device
 from common.settings import Settings
 from server.forms import ArrayForm, ReplyForm
@@ -41,17 +42,20 @@ class Evaluator:
         return scores, confusion
 
     def validate(self, weights: Tensors) -> float:
-        assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
         self._classifier.load(weights, self._scaling)
-        return float(self._classifier.confusion(self._task.validation).trace() / len(self._task.validation))
+        return float(self._classifier.confusion(self._validation).trace() / len(self._validation))
 
     def validation_loss(self, weights: Tensors) -> float:
-        assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
         self._classifier.load(weights, self._scaling)
         (losses,) = self._classifier.scan(
-            self._task.validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
+            self._validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
         )
         return float(losses.nan_to_num(_WORST_LOSS).clamp_max(_WORST_LOSS).mean())
+
+    @property
+    def _validation(self) -> Rows:
+        assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
+        return self._task.validation
 
     def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from flwr.app import Message
 
+from common.classifier import Tensors
 from common.errors import InputError
 from common.messages import WEIGHTS, tensors_in
 from common.settings import MethodOptions
@@ -38,8 +39,12 @@ class FLRDStrategy(Strategy):
         return {"reward": self.state.values[site]} if site in self.state.values else {}
 
     def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
-        by_loss = RewardOptions(**self.settings.method.options).reward == "loss"
-        score = self.validation_loss if by_loss else self.validate
         for site, reply in replies.items():
-            chosen, full = (score(tensors_in(reply.content, group)) for group in (WEIGHTS, _FULL_WEIGHTS))
-            self.state.values[site] = full - chosen if by_loss else chosen - full
+            chosen, full = (self._score(tensors_in(reply.content, group)) for group in (WEIGHTS, _FULL_WEIGHTS))
+            self.state.values[site] = chosen - full
+
+    def _score(self, weights: Tensors) -> float:
+        """Higher is better."""
+        if RewardOptions(**self.settings.method.options).reward == "loss":
+            return -self.validation_loss(weights)
+        return self.validate(weights)
