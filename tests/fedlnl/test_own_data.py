@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import timm
+import torch
 import transformers
 from PIL import Image
 from support import (
@@ -56,6 +57,7 @@ def studios(tmp_path):
 def backbones(tmp_path_factory):
     """Tiny backbones on disk, with random weights in place of pretrained ones."""
     folder = tmp_path_factory.mktemp("backbones")
+    torch.manual_seed(0)  # a module's fixture is made before `same_draws`
     safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), folder / "resnet.safetensors")
     config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=56)
     transformers.Dinov2Model(config).save_pretrained(folder / "dino")
