@@ -71,6 +71,11 @@ def tally_rows(
     )
 
 
+def usual_confidence(tally: Tally) -> float:
+    """Return the probability that the model gives its prediction at the rows' mean margin."""
+    return float(-np.expm1(-tally.margins.sum() / max(1, tally.predicted.sum())))
+
+
 def row_shares(matrix: np.ndarray) -> np.ndarray:
     return matrix / matrix.sum(1, keepdims=True)
 

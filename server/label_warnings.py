@@ -47,7 +47,8 @@ def label_warnings(evidence: Evidence) -> list[str]:
     ]
     if not evidence.trained:
         warnings.append(
-            "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds."
+            "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds or "
+            "train.lr, or lower train.weight_decay."
         )
     elif evidence.wrong_share > _NEAR_HALF:
         warnings.append(

@@ -124,6 +124,8 @@ class FedLNLPlusTrainer(Trainer):
         return (1 - _FLOOR) * matrix + _FLOOR / classes
 
     def batch_loss(self, batch: Batch) -> Tensor:
+        if self.visit.values["undecided"]:
+            return super().batch_loss(batch)
         inputs, columns = batch.inputs, self.by_label.index_select(0, batch.labels)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
         logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)

@@ -25,6 +25,7 @@ _DECAY, _QUICK_DECAY = 0.7, 0.5
 _FIRST_TRAINED_ROUND = 2
 _WARM_UPS_BEFORE_FREEZING, _ROUNDS_BEFORE_FREEZING = 3, 5
 _YOUNG_STEPS_A_CLASS, _YOUNG_PASSES = 20, 3
+_LEAST_CONFIDENCE = 0.5  # as a share of the model's agreement with the labels
 _MEAN, _SEEN = "mean/", "labels_seen"
 
 
@@ -65,7 +66,7 @@ class FedLNLPlusStrategy(Strategy):
         return replace(super().train_reply_form(), counts=("rows", "disagreeing"))
 
     def site_values(self, site: str) -> dict[str, Any]:
-        first = {"warm": False, "frozen": False, "scattered": 0.0, "passes": 0.0}
+        first = {"warm": False, "undecided": False, "frozen": False, "scattered": 0.0, "passes": 0.0}
         return {name: self.state.values.get(name, value) for name, value in first.items()}
 
     def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
@@ -83,7 +84,8 @@ class FedLNLPlusStrategy(Strategy):
             self.state.values["disagreement"] = sum(each["disagreeing"] for each in values) / max(1, int(rows.sum()))
         self._remember(server_round, fresh)
         self._estimate()
-        self._keep_time(server_round, rows, shares, self._lengthen_step(shares))
+        self._keep_time(rows, shares, self._lengthen_step(shares))
+        self._choose_phase(server_round, Tally.of(fresh))
         self._average_weights(server_round)
 
     def _remember(self, server_round: int, fresh: Tensors) -> None:
@@ -127,17 +129,27 @@ class FedLNLPlusStrategy(Strategy):
         }
         return float(stride)
 
-    def _keep_time(self, server_round: int, rows: np.ndarray, shares: np.ndarray, stride: float) -> None:
+    def _keep_time(self, rows: np.ndarray, shares: np.ndarray, stride: float) -> None:
         """Count in steps and passes, as a round can mean anything. Sites that train side by side count as one."""
-        values, train, options = self.state.values, self.settings.train, self.options
+        values, train = self.state.values, self.settings.train
+        if values.get("undecided"):  # such a model is neither growing up nor memorising
+            return
         epochs, all_rows = stride * train.epochs, max(1, sum(member.rows for member in self.members.values()))
         values["steps"] = values.get("steps", 0) + epochs * float(shares @ np.ceil(rows / train.batch_size))
         values["passes"] = values.get("passes", 0) + epochs * float(shares @ rows) / all_rows
-        values["warm"] = server_round >= _FIRST_TRAINED_ROUND and (
+
+    def _choose_phase(self, server_round: int, fresh: Tally) -> None:
+        """A model with nearly flat predictions loses its weaker classes through any soft matrix, so it must wait."""
+        values, options = self.state.values, self.options
+        due = server_round >= _FIRST_TRAINED_ROUND and (
             values["steps"] >= options.warm_up_steps or server_round >= math.ceil(self.state.planned_rounds / 4)
         )
+        unsure = anchors.usual_confidence(fresh) < _LEAST_CONFIDENCE * (1 - values["disagreement"])
+        values["undecided"] = due and unsure and not values.get("warm")
+        values["warm"] = due and not values["undecided"]
         values["frozen"] = (
-            values["passes"] > options.freeze_after
+            values["warm"]
+            and values["passes"] > options.freeze_after
             and values["steps"] > _WARM_UPS_BEFORE_FREEZING * options.warm_up_steps
             and server_round >= _ROUNDS_BEFORE_FREEZING
         )

@@ -85,6 +85,14 @@ def test_a_hopeless_case_gives_finite_numbers_and_a_warning(tmp_path, words, war
     assert np.isfinite(read_matrix(run.folder / "transition.csv", list("01234"))).all()
 
 
+def test_a_model_that_learns_slowly_loses_no_class_to_the_correction(tmp_path):
+    words = "data=digits", "noise=pair", "noise.rate=0.35", "train.lr=0.001", "federation.rounds=20"
+    words += "partition.sites=10", "federation.evaluate_every=20"
+    plus, plain = (train(tmp_path / method, *words, f"method={method}") for method in ("fedlnl_plus", "fedavg"))
+    assert plus.accuracy > plain.accuracy - 0.05
+    assert "train.lr" in warnings(plus)
+
+
 def test_each_part_takes_effect(tmp_path):
     parts = [
         "freeze_after=99",
@@ -121,3 +129,20 @@ def test_a_young_model_goes_as_far_as_its_sites_are_many(rows, stride):
     assert play(1) == pytest.approx([1 - 0.25 * stride, 0.75])
     plus.state.values["passes"] = 3
     assert play(2) == pytest.approx([0.75 - 0.25 * stride, 0.5])
+
+
+def test_the_warm_up_waits_for_a_model_half_as_sure_as_it_is_right_and_never_returns():
+    plus = FedLNLPlusStrategy(Briefing(settings(), list("abcde"), None, None))
+    plus.attach(MethodState(12, {"w": torch.ones(1)}, plus.initial_arrays()), {"s": Member("s", 2, 10, "")})
+    tally = {name: torch.ones(form.shape) for name, form in plus.collected_arrays().items()}
+
+    def phase_after(server_round, confidence):
+        arrays = tally | {"margins": -torch.full((5,), 1 - confidence).log()}
+        content = pack({"rows": 10, "loss": 1.0, "disagreeing": 4}, weights=plus.state.weights, arrays=arrays)
+        plus.take_in(server_round, {"s": SimpleNamespace(content=content)})
+        values = plus.site_values("s")
+        return [name for name in ("undecided", "warm") if values[name]], values["passes"]
+
+    # The model agrees with 60% of the labels, and the warm-up is due after a quarter of the rounds.
+    played = [phase_after(number, sure) for number, sure in enumerate([0.2, 0.2, 0.29, 0.29, 0.31, 0.2], 1)]
+    assert played == [([], 3), ([], 6), (["undecided"], 9), (["undecided"], 9), (["warm"], 9), (["warm"], 12)]
