@@ -25,10 +25,13 @@ sweep:
       method=fedavg,fedlnl_plus
     CIFAR-10 cnn pair 0.4: >-
       data.path=cifar10.npz model=cnn noise=pair federation.rounds=60 seed=0 method=fedlnl_plus,known_transition
-    # The optimiser and length that `init` drafts for a frozen backbone, under which 100 classes are learned slowly.
-    Slow learner clean: >-
-      data.path=features100.npz data.rows=4500 partition.sites=3 model=linear federation.rounds=56 train.lr=0.001
+    # 45 rows a class, trained as `init` drafts it for a frozen backbone, and then at a third of that rate.
+    Few rows clean: >-
+      data.path=features100.npz data.rows=4500 partition.sites=3 model=linear federation.rounds=56 train.lr=0.0032
       train.weight_decay=0.03 train.schedule=cosine method=fedavg,fedlnl_plus
+    Few rows pair 0.4: >-
+      data.path=features100.npz data.rows=4500 partition.sites=3 model=linear federation.rounds=56 train.lr=0.0032
+      train.weight_decay=0.03 train.schedule=cosine noise=pair method=fedavg,fedlnl_plus
     Slow learner pair 0.4: >-
       data.path=features100.npz data.rows=4500 partition.sites=3 model=linear federation.rounds=56 train.lr=0.001
       train.weight_decay=0.03 train.schedule=cosine noise=pair method=fedavg,fedlnl_plus

@@ -52,7 +52,7 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     return draft
 
 
-def draft_training(sites: Sequence[Profile]) -> dict[str, Any]:
+def draft_training(sites: Sequence[Profile], classes: int) -> dict[str, Any]:
     """Choose the model, and the length of training from the sites' sizes."""
     rows = [site.rows for site in sites]
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
@@ -62,7 +62,9 @@ def draft_training(sites: Sequence[Profile]) -> dict[str, Any]:
     if sites[0].kind == "images":
         model = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
         # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
-        return {"model": model, "federation": {"rounds": rounds}, "train": train | {"lr": 0.001, "weight_decay": 0.03}}
+        # Among many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
+        pace = {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
+        return {"model": model, "federation": {"rounds": rounds}, "train": train | pace}
     return {"model": {"name": "mlp"}, "federation": {"rounds": rounds}, "train": train}
 
 

@@ -61,7 +61,8 @@ def write_config(paths: Sequence[Path], test: Path | None, label: str | None, id
         return Path(os.path.relpath(path, out.parent)).as_posix() if path in described else None
 
     places = {"sites": {profile.site: located(path) for path, profile in sites.items()}, "test": located(test)}
-    config = {"data": {"name": draft.data["name"], **places, **draft.data}, **draft_training(list(sites.values()))}
+    training = draft_training(list(sites.values()), len(draft.data["classes"]))
+    config = {"data": {"name": draft.data["name"], **places, **draft.data}, **training}
     heading = _HEADING.format(site=next(iter(sites.values())).site)
     kept = _save(
         out, heading + yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110), paths

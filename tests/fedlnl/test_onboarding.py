@@ -4,6 +4,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support import command, draft, people, write_photos, write_table
 
 from client.site_data import hold_out
@@ -39,6 +40,14 @@ def test_init_guesses_a_table_whatever_its_column_order(tmp_path, tables):
     assert data.sites == {"north": tables[0], "St_Mary": tables[1]}
     assert data.columns == {"colour": ["pale green", "Red"], "visits": "number", "weight": "number"}
     assert all(word in said for word in ("status", "record", "north (80 rows)", "colour (2)"))
+
+
+@pytest.mark.parametrize(("classes", "rate"), [(2, 0.001), (10, 0.001), (40, 0.002), (100, 0.0032)])
+def test_a_head_for_many_classes_is_drafted_a_higher_rate(tmp_path, classes, rate):
+    for number in range(classes):
+        (tmp_path / "north" / f"kind {number}").mkdir(parents=True)
+        Image.new("L", (8, 8), number).save(tmp_path / "north" / f"kind {number}" / "one.png")
+    assert resolve_settings({}, draft(tmp_path, tmp_path / "north")).train.lr == rate
 
 
 def test_profiles_give_the_same_config_and_hide_what_is_rare(tmp_path, tables):
