@@ -23,7 +23,7 @@ from fedlnl.runtimes.children import child_environment, running
 from fedlnl.runtimes.superlink import free_port
 
 ROUNDS, STOCK_ROUNDS = 3, 3
-JOB = (f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")
+JOB = ("method=fedlnl", f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")
 # Only a ResNet needs this import, which must not count as copies of the model.
 WITH_TORCHVISION = sys.executable, "-P", "-c", "import torchvision, fedlnl.cli.main; fedlnl.cli.main.main()"
 
