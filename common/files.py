@@ -9,7 +9,8 @@ from typing import Any
 
 from common.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""What is written. Every earlier version is still read."""
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def check_format(path: Path, version: object) -> None:
-    if str(version) != str(FORMAT_VERSION):
+    if str(version) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(
-            f"{path} has format version {version}, and this fedlnl reads {FORMAT_VERSION}. Upgrade fedlnl."
+            f"{path} has format version {version}, and this fedlnl reads 1 to {FORMAT_VERSION}. Upgrade fedlnl."
         )
