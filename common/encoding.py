@@ -1,12 +1,17 @@
-"""How raw data becomes a network's input. Every site of a run, and the saved model, must agree on it."""
+"""How raw data becomes a network's input. Every site of a run, and the saved model, must agree on it.
+
+Models, bundles and checkpoints store their encoding. So the default of a new field must be what was done before it
+existed, and new runs ask for anything else by name.
+"""
 
 import hashlib
-from typing import Literal
+from typing import Any, Literal, Self
 
 from common.settings import Section
 
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
+Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
 
 
 class Column(Section):
@@ -27,6 +32,14 @@ class BackboneSpec(Section):
     std: tuple[float, ...]
     features: int
     frozen: bool
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    antialias: bool = False
+    pooling: Pooling = "class_token"
+    """For transformers. A network without a class token always uses its pooler."""
+
+    def identity(self) -> dict[str, Any]:
+        """Return the fields that say which backbone this is. The others are our choice of preprocessing."""
+        return self.model_dump(include={"library", "name", "config", "mean", "std", "features", "frozen"})
 
 
 class Encoding(Section):
@@ -50,6 +63,20 @@ class Encoding(Section):
         if self.columns:
             return [column.categories is None for column in self.columns]
         return [self.backbone is None or self.frozen] * self.row_shape[-1]
+
+    def takes_rows_of(self, other: Self) -> bool:
+        """Whether both describe the same data, however each goes on to preprocess it."""
+        own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
+        return self.input_shape == other.input_shape and own == others
+
+    def with_preprocessing_of(self, stored: Self) -> Self:
+        """Keep what the data and the backbone are, so that `digest` still shows a change, and take all else."""
+        if not self.takes_rows_of(stored):
+            return self
+        backbone = self.backbone
+        if backbone and stored.backbone:
+            backbone = stored.backbone.model_copy(update=backbone.identity())
+        return stored.model_copy(update={"backbone": backbone})
 
     def digest(self) -> str:
         # A transformers config carries that library's version, which may differ between sites.

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from client.site_data import SiteData, split_site
-from common.backbones import fetch_backbone, restore_frozen, wants_backbone
+from common.backbones import restore_frozen
 from common.classifier import Tensors, copy_weights
 from common.data.features import FeatureExtractor
 from common.data.labelled import encoding_of, read_checked
@@ -15,11 +15,15 @@ from common.devices import choose_device, seeded
 from common.encoding import Encoding
 from common.errors import InputError
 from common.models import find_architecture
+from common.pretrained import describe_backbone, fetch_backbone, wants_backbone
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
-from common.settings import DataSettings, Settings
+from common.settings import DataSettings, ModelSettings, Settings
+from fedlnl.first_release import first_release_encoding
 from fedlnl.scenarios.scenario import Truth, build_scenario
+from server.checkpoints import CheckpointFolder
 from server.loop import build_strategy
+from server.origin import Origin
 from server.strategies import STRATEGIES
 from server.task import Task
 
@@ -31,9 +35,10 @@ class Federation:
     truth: Truth | None = None
 
 
-def prepare(settings: Settings) -> Federation:
+def prepare(settings: Settings, out: Path | None = None) -> Federation:
+    """If the run folder `out` holds a checkpoint, the data is preprocessed as it was for that."""
     federation = _own_data(settings) if settings.data.sites else _rehearsal(settings)
-    task = with_model(settings, federation.task)
+    task = with_model(settings, federation.task, out)
     check_fit(settings, task)
     extractor = feature_extractor(task.encoding, task.frozen_weights, settings.device)
     sites = {name: with_features(data, extractor, name) for name, data in federation.sites.items()}
@@ -85,27 +90,37 @@ def _rehearsal(settings: Settings) -> Federation:
     return Federation(scenario.task, scenario.sites, scenario.truth)
 
 
-def with_model(settings: Settings, task: Task) -> Task:
-    """Add the backbone and the first weights, if the settings ask for any."""
+def with_model(settings: Settings, task: Task, out: Path | None = None) -> Task:
+    """Settle the preprocessing, and add the backbone and the first weights if the settings ask for any."""
     if settings.train.init_from:
         return _from_earlier_run(settings, task, settings.train.init_from)
     if settings.model.path and not settings.model.pretrained:
         raise InputError("model.path names pretrained weights. Add model.pretrained=true.")
-    if not wants_backbone(settings.model):
-        return task
+    spec = describe_backbone(settings.model, task.encoding.input_shape) if wants_backbone(settings.model) else None
+    encoding = _as_the_run_began(task.encoding.model_copy(update={"backbone": spec}), settings.model, out)
+    if not encoding.backbone:
+        return replace(task, encoding=encoding)
     with seeded(derive_seed(settings.seed, "backbone"), torch.device("cpu")):
-        backbone = fetch_backbone(settings.model, task.encoding.input_shape)
-    encoding, weights = task.encoding.model_copy(update={"backbone": backbone.spec}), copy_weights(backbone)
+        backbone = fetch_backbone(encoding.backbone, settings.model)
+    encoding, weights = encoding.model_copy(update={"backbone": backbone.spec}), copy_weights(backbone)
     if encoding.frozen:
         return replace(task, encoding=encoding, frozen_weights=weights)
     return replace(task, encoding=encoding, first_weights={f"backbone.{name}": each for name, each in weights.items()})
+
+
+def _as_the_run_began(encoding: Encoding, model: ModelSettings, out: Path | None) -> Encoding:
+    """A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get."""
+    if out is None or not (folder := CheckpointFolder(out / "checkpoint")).exists():
+        return encoding
+    stored = Origin.load(folder.origin_path).encoding or first_release_encoding(encoding, model)
+    return encoding.with_preprocessing_of(stored)
 
 
 def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
     earlier, free = SavedModel.load(run), {"path", "networks"}
     differences = {
         "other classes": list(earlier.classes) != list(task.classes),
-        "other columns or another image size": earlier.encoding.model_copy(update={"backbone": None}) != task.encoding,
+        "other columns or another image size": not earlier.encoding.takes_rows_of(task.encoding),
         "another model": earlier.architecture.model_dump(exclude=free) != settings.model.model_dump(exclude=free),
         "several networks": earlier.architecture.networks not in (1, STRATEGIES[settings.method.name].networks),
     }

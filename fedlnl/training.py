@@ -60,7 +60,7 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
         settings = complete_settings(settings)
         out = out or run_folder.default_folder(settings)
         run_folder.check_usable(out, settings)
-        federation = prepare(settings)
+        federation = prepare(settings, out)
         truth, classes, sites = federation.truth, federation.task.classes, len(federation.sites)
         resources = plan_resources(settings, sites)
         with run_folder.claim(out, settings), stage_folder(out) as folder:

@@ -9,6 +9,7 @@ from typing import Self
 import torch
 
 from common.classifier import Tensors
+from common.encoding import Encoding
 from common.errors import InputError, listing
 from common.files import read_json, write_json
 from common.messages import hash_classes
@@ -23,10 +24,12 @@ class Origin:
     fingerprints: dict[str, str]
     """Of each part of the data, by a name that a message can use."""
     scaling: Tensors
+    encoding: Encoding | None
+    """None for a run that the first release began."""
 
     @classmethod
     def create(cls, path: Path, task: Task, members: Mapping[str, Member], scaling: Tensors) -> Self:
-        origin = cls(path, uuid.uuid4().hex, _fingerprints(task, members), scaling)
+        origin = cls(path, uuid.uuid4().hex, _fingerprints(task, members), scaling, task.encoding)
         origin._save()
         return origin
 
@@ -34,7 +37,8 @@ class Origin:
     def load(cls, path: Path) -> Self:
         stored = read_json(path)
         scaling = {name: torch.tensor(values) for name, values in stored["scaling"].items()}
-        return cls(path, stored["job_id"], stored["fingerprints"], scaling)
+        encoding = Encoding(**stored["encoding"]) if stored.get("encoding") else None
+        return cls(path, stored["job_id"], stored["fingerprints"], scaling, encoding)
 
     def check(self, task: Task, members: Mapping[str, Member]) -> None:
         if changed := [
@@ -57,7 +61,9 @@ class Origin:
 
     def _save(self) -> None:
         scaling = {name: values.tolist() for name, values in self.scaling.items()}
-        write_json(self.path, {"job_id": self.job_id, "fingerprints": self.fingerprints, "scaling": scaling})
+        encoding = self.encoding.model_dump(mode="json") if self.encoding else None
+        content = {"job_id": self.job_id, "fingerprints": self.fingerprints, "scaling": scaling, "encoding": encoding}
+        write_json(self.path, content)
 
 
 def _fingerprints(task: Task, members: Mapping[str, Member]) -> dict[str, str]:

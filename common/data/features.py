@@ -40,7 +40,12 @@ class FeatureExtractor:
             stamps = [digest(images.store.folder, name) for name in images.store.names.tolist()]
         else:
             stamps = [hashlib.sha256(image.data).hexdigest()[:20] for image in images.store]
-        key = digest(self.weights_digest, spec.input_size, images.shape, images.file.parent if images.file else stamps)
+        view = (
+            spec.input_size,
+            f"antialiased {spec.interpolation}" if spec.antialias else spec.interpolation,
+            spec.pooling,
+        )
+        key = digest(self.weights_digest, view, images.shape, images.file.parent if images.file else stamps)
         return cached_rows(
             key, stamps, (spec.features,), "float32", lambda rows: self.embed(images.store, rows, doing)
         )[0]

@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from common.backbones import wants_backbone
 from common.errors import InputError
 from common.memory import share_one_heap
+from common.pretrained import wants_backbone
 from common.settings import Settings
 from common.work import progress_logger
 from fedlnl import run_folder
@@ -51,7 +51,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
 
 
 def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
-    """The sites have the bundle's classes, columns and backbone, so those cannot be overridden."""
+    """The sites have the bundle's classes, columns, backbone and preprocessing, so those cannot be overridden."""
     if not sites:
         raise InputError(f"{bundle.folder} admits no site. Add one with `fedlnl provision --add`.")
     if settings.data.name not in ("images", "table") or settings.data.sites or settings.data.path:
@@ -60,16 +60,22 @@ def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
     same_backbone = all(
         getattr(settings.model, key) == value for key, value in bundle.facts["model"].items() if key != "head"
     )
-    if task.encoding != encoding.model_copy(update={"backbone": None}) or (
+    if not encoding.takes_rows_of(task.encoding) or (
         not same_backbone if encoding.backbone else wants_backbone(settings.model)
     ):
         raise InputError(
             "The sites' bundles have other columns, another image size or another backbone. Provision again."
         )
+    task = replace(task, encoding=encoding)
     if settings.train.init_from:
         task = with_model(settings, task)
+        if task.encoding.digest() != encoding.digest():
+            raise InputError(
+                f"train.init_from: {settings.train.init_from} preprocesses its data in another way than the sites' "
+                "bundles do. Leave it out, or provision again from a config that sets it."
+            )
     elif encoding.backbone:
-        task, weights = replace(task, encoding=encoding), bundle.backbone_weights()
+        weights = bundle.backbone_weights()
         task = replace(task, frozen_weights=weights) if encoding.frozen else replace(task, first_weights=weights)
     check_fit(settings, task)
     return with_server_features(task, feature_extractor(task.encoding, task.frozen_weights, settings.device))

@@ -44,11 +44,10 @@ def tell_node_count(message: Message, context: Context) -> Message:
 
 def find_site(context: Context) -> Site:
     """Build the scenario here too, from the same seed, so that nodes need share no files with the server."""
-    settings, scenario, default = _scenario(
-        str(context.run_config["overrides"]), int(context.node_config["num-partitions"])
+    settings, scenario, out = _scenario(
+        str(context.run_config["overrides"]), int(context.node_config["num-partitions"]), str(context.run_config["out"])
     )
     name = scenario.task.sites[int(context.node_config["partition-id"])]
-    out = Path(str(context.run_config["out"]) or default)
     return Site(
         name=name,
         classes=scenario.task.classes,
@@ -84,6 +83,7 @@ def _folder(context: Context, settings: Settings) -> Path:
 
 
 @lru_cache(maxsize=1)
-def _scenario(overrides: str, nodes: int) -> tuple[Settings, Federation, Path]:
+def _scenario(overrides: str, nodes: int, out: str) -> tuple[Settings, Federation, Path]:
     settings = _settings(overrides, nodes)
-    return settings, prepare(settings), default_folder(settings)
+    folder = Path(out or default_folder(settings))
+    return settings, prepare(settings, folder), folder

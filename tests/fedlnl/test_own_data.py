@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -195,11 +196,14 @@ def test_a_table_model_predicts_and_exports(tmp_path, clinics):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["ill", "well"]
 
 
-@pytest.mark.parametrize("kind", ["cnn", "timm", "transformers", "fine-tuned"])
+@pytest.mark.parametrize("kind", ["cnn", "timm", "transformers", "fine-tuned", "shrinking"])
 def test_an_image_model_predicts_and_exports(tmp_path, studios, backbones, kind):
-    words = {"cnn": ("model=cnn",), "fine-tuned": (*backbones["transformers"], "model.frozen=false")}.get(
-        kind
-    ) or backbones[kind]
+    variants = {
+        "cnn": ("model=cnn",),
+        "fine-tuned": (*backbones["transformers"], "model.frozen=false"),
+        "shrinking": (*backbones["transformers"], "data.image_size=64"),
+    }
+    words = (backbones | variants)[kind]
     run = train_sites(studios[0], tmp_path / "run", *words, "federation.rounds=8", "train.batch_size=16")
     (tmp_path / "test" / "red" / "broken.png").write_text("")
     predicted = fedlnl.load(run).predict(tmp_path / "test", probabilities=True).set_index("id")
@@ -221,6 +225,23 @@ def test_a_frozen_backbone_runs_once_and_is_never_sent(tmp_path, studios, backbo
     assert model_bytes(train_sites(studios[0], tmp_path / "again", *backbones["transformers"]).folder) == model_bytes(
         first.folder
     )
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_resume_keeps_its_preprocessing_but_refuses_another_backbone(tmp_path, studios, backbones, frozen):
+    folder = shutil.copytree(backbones["transformers"][0].partition("=")[2], tmp_path / "dino")
+    words = f"model.path={folder}", f"model.frozen={frozen}", "method=fedavg", "train.schedule=constant"
+    (processor := folder / "preprocessor_config.json").write_text('{"size": 28, "resample": 3}')
+    whole = train_sites(studios[0], tmp_path / "whole", *words)
+    train_sites(studios[0], tmp_path / "run", *words, "federation.rounds=1")
+    processor.write_text('{"size": 42, "resample": 2}')
+    assert model_bytes(train_sites(studios[0], tmp_path / "run", *words).folder) == model_bytes(whole.folder)
+    assert model_bytes(train_sites(studios[0], tmp_path / "new", *words).folder) != model_bytes(whole.folder)
+
+    narrower = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    transformers.Dinov2Model(narrower).save_pretrained(folder)
+    with pytest.raises(InputError, match=r"Changed since: .*image size or backbone"):
+        train_sites(studios[0], tmp_path / "run", *words)
 
 
 @pytest.mark.parametrize(

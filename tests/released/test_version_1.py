@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import safetensors.torch
 import yaml
 from deployment import EXACT, Process
 from PIL import Image
@@ -19,8 +20,10 @@ import fedlnl
 from fedlnl.cli.main import app
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
+from fedlnl.deploy.address import Address
 from fedlnl.deploy.bundle import Bundle
-from fedlnl.deploy.provision import add_site, renew_certificate
+from fedlnl.deploy.provision import add_site, provision, renew_certificate
+from fedlnl.deploy.server import run_server
 from fedlnl.inference.export import export_onnx
 from fedlnl.run_folder import default_folder
 from fedlnl.runtimes.superlink import free_port
@@ -128,6 +131,13 @@ def test_a_checkpoint_still_refuses_other_data():
         train_again("frozen")
 
 
+def test_a_checkpoint_still_refuses_another_backbone():
+    weights = safetensors.torch.load_file(path := "backbone/model.safetensors")
+    safetensors.torch.save_file({name: 2 * tensor for name, tensor in weights.items()}, path)
+    with pytest.raises(fedlnl.InputError, match="Changed since: the backbone's weights"):
+        train_again("pictures-fedavg")
+
+
 @pytest.mark.parametrize(("folder", "words"), RECORD["default_folders"].items())
 def test_a_command_without_out_finds_its_run(folder, words):
     assert default_folder(resolve_settings(from_words(words))).name == folder
@@ -190,3 +200,15 @@ def test_picture_bundles_train_a_new_job_with_their_own_preprocessing():
     words = [word for word in RUNS["pictures-fedavg"]["words"] if not word.startswith("runtime.")]
     deploy("pictures", "pictures/{}", "new", *words)
     assert_predicts_as_released("new/north", "pictures-fedavg", 1e-3)
+
+
+def test_a_server_refuses_to_start_from_a_model_that_its_sites_cannot_feed():
+    """The released model reads the class token at 112 pixels, and new bundles would give it other features."""
+    provision(Path("pictures.yaml"), address := Address("127.0.0.1", free_port()), SITES, Path("new"), None)
+    with pytest.raises(fedlnl.InputError, match="provision again from a config that sets it"):
+        run_server(Path("new/server"), from_words(["train.init_from=runs/pictures"]), Path("run"), address)
+    config = Path("pictures.yaml")
+    config.write_text(config.read_text().replace("train:\n", "train:\n  init_from: runs/pictures\n"))
+    provision(config, address, SITES, Path("again"), None)
+    now, then = (Bundle.open(Path(folder, "north"), "site").encoding for folder in ("again", "bundles/pictures"))
+    assert now == then
