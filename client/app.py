@@ -8,7 +8,7 @@ import torch
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from client.label_issues import rank_labels, write_label_issues
+from client.finish import finish
 from client.site import Site
 from client.state import StateStore
 from client.trainers import TRAINERS
@@ -19,7 +19,6 @@ from common.devices import choosing_kernels, seeded, using_threads
 from common.messages import Envelope, Job, pack, tensors_in, values_in
 from common.models import ARCHITECTURES
 from common.plugins import working
-from common.saved_model import SavedModel
 from common.seeds import derive_seed
 
 logger = logging.getLogger("fedlnl.site")
@@ -85,7 +84,9 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
 def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
     header = values_in(request, messages.ENVELOPE)
     if header.get("protocol") != messages.PROTOCOL_VERSION:
-        raise Refusal(f"it runs fedlnl {messages.PACKAGE_VERSION}, which speaks another protocol")
+        raise Refusal(
+            messages.protocol_mismatch(messages.PACKAGE_VERSION, messages.PROTOCOL_VERSION, header.get("protocol"))
+        )
     envelope = Envelope(**header)
     job = Job.model_validate_json(values_in(request, messages.JOB)["json"])
     if job.method.name not in TRAINERS:
@@ -119,15 +120,4 @@ def _evaluate(site: Site, request: RecordDict) -> RecordDict:
 
 def _finish(site: Site, request: RecordDict) -> RecordDict:
     visit, _ = _open_visit(site, request)
-    if site.keeps_model:
-        scaling, weights = (tensors_in(request, group) for group in (messages.SCALING, messages.WEIGHTS))
-        model = SavedModel(
-            visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights, site.data_settings.id
-        )
-        model.save(site.out / "model")
-    ranking = rank_labels(site, TRAINERS[visit.job.method.name].judge(visit))
-    write_label_issues(site, ranking)
-    review = site.data.review
-    counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}
-    estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}
-    return pack(estimate | counts | {"skipped": len(review.skipped)})
+    return finish(visit)

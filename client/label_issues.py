@@ -55,7 +55,7 @@ def rank_labels(site: Site, judgement: Judgement) -> Ranking:
     return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))
 
 
-def write_label_issues(site: Site, ranking: Ranking) -> None:
+def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = ()) -> None:
     """Write the list, the review page, and the rows that were skipped."""
     data, classes = site.data, site.classes
 
@@ -71,10 +71,10 @@ def write_label_issues(site: Site, ranking: Ranking) -> None:
     (site.out / "skipped.csv").unlink(missing_ok=True)
     if data.review.skipped:
         write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
-    _write_page(site, ranking)
+    _write_page(site, ranking, warnings)
 
 
-def _write_page(site: Site, ranking: Ranking) -> None:
+def _write_page(site: Site, ranking: Ranking, warnings: Sequence[str]) -> None:
     data, flagged = site.data, int(ranking.flagged.sum())
     rows = ranking.order[~ranking.reviewed[ranking.order]][: min(flagged + _UNFLAGGED_ON_PAGE, _MOST_ON_PAGE)].tolist()
     suspects = [
@@ -90,5 +90,13 @@ def _write_page(site: Site, ranking: Ranking) -> None:
         for row, (picture, cells) in zip(rows, previews(site, rows), strict=True)
     ]
     write_review_page(
-        site.out / "review.html", site.name, site.classes, suspects, len(data.ids), flagged, data.review.decisions
+        site.out / "review.html",
+        site.name,
+        site.classes,
+        suspects,
+        len(data.ids),
+        flagged,
+        data.review.decisions,
+        ranking.wrong_share,
+        warnings,
     )

@@ -33,3 +33,8 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def printable(text: object, limit: int = 300) -> str:
+    """Make text from the other side safe to show: short, on one line and without terminal codes."""
+    return "".join(character if character.isprintable() else " " for character in str(text)[:limit])

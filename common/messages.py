@@ -16,9 +16,10 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from common.classifier import Tensors
+from common.errors import printable
 from common.settings import MethodSettings, ModelSettings, Precision, Section, Settings, TrainSettings
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 PACKAGE_VERSION = version("fedlnl")
 
 HELLO = "query.hello"
@@ -34,6 +35,8 @@ VALUES = "values"
 WEIGHTS = "weights"
 SCALING = "scaling"
 ARRAYS = "arrays"
+FIRST_WEIGHTS = "first_weights"
+TALLY = "tally"
 
 KEEPS_STATE = "keeps_state"
 """A value in the replies of a site that has saved state, whose last accepted exchange the server must remember."""
@@ -125,6 +128,15 @@ def values_in(content: RecordDict, record_name: str = VALUES) -> dict[str, Any]:
 
 def payload_bytes(content: RecordDict) -> int:
     return sum(record.count_bytes() for record in content.values())
+
+
+def protocol_mismatch(version: object, protocol: object, server: object) -> str:
+    """Take the site's version and protocol, and the server's protocol. Say which side has to upgrade."""
+    older = "server" if isinstance(protocol, int) and isinstance(server, int) and protocol > server else "site"
+    return (
+        f"it runs fedlnl {printable(version, 30)} with protocol {printable(protocol, 10)}, and the server speaks "
+        f"protocol {printable(server, 10)}. Upgrade fedlnl at the {older}"
+    )
 
 
 def hash_classes(classes: Sequence[str]) -> str:

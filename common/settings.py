@@ -182,6 +182,8 @@ class FederationSettings(Section):
     finish_timeout: PositiveFloat | None
     max_site_share: Annotated[float, Field(gt=0, le=1)]
     """The most that one site may weigh in a round's average."""
+    train_alone: Auto | bool = "auto"
+    """Whether each site also trains a model on its own rows at the end, to report what it gained."""
 
     def round_size(self, sites: int) -> int:
         return min(self.sites_per_round, sites)

@@ -1,7 +1,7 @@
 """Scoring the global model."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from common import messages
 from common.classifier import Classifier, Tensors
 from common.data.rows import Rows
 from common.devices import choose_device
+from common.scores.card import Card, accuracies, as_figures, class_balance, probabilities, score_rows
+from common.scores.ranking import Batch
 from common.settings import Settings
 from server.forms import ArrayForm, ReplyForm
 from server.roster import Member
@@ -36,10 +38,22 @@ class Evaluator:
         """Return the accuracies, and a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
         self._classifier.load(weights, self._scaling)
         confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
-        scores = accuracies(confusion)
+        figures = confusion_figures(confusion)
+        scores = {key: value for key, value in figures.items() if not key.endswith("_range")}
         if self._task.validation:
             scores["validation_accuracy"] = self.validate(weights)
         return scores, confusion
+
+    def test_card(self, weights: Tensors, positive: int | None) -> Card | None:
+        """Return all the scores on the test set, if there is one. That costs too much for every round."""
+        if not (test := self._task.test):
+            return None
+        self._classifier.load(weights, self._scaling)
+
+        def batches() -> Iterator[Batch]:
+            return ((block.labels, probabilities(logits)) for block, logits in self._classifier.outputs(test))
+
+        return score_rows(batches, len(self._task.classes), positive)[0]
 
     def validate(self, weights: Tensors) -> float:
         self._classifier.load(weights, self._scaling)
@@ -72,13 +86,12 @@ class Evaluator:
         return total
 
 
-def accuracies(confusion: np.ndarray) -> dict[str, float | None]:
-    """Balanced accuracy is the mean recall of the classes that have rows."""
-    if not confusion.any():
-        return {"accuracy": None, "balanced_accuracy": None}
-    rows = confusion.sum(1)
-    recalls = confusion.diagonal()[rows > 0] / rows[rows > 0]
-    return {"accuracy": float(confusion.trace() / rows.sum()), "balanced_accuracy": float(recalls.mean())}
+def confusion_figures(confusion: np.ndarray) -> Card:
+    """Return the accuracies with their ranges, and the class balance."""
+    labelled = confusion.sum(1)
+    unknown = dict.fromkeys(("accuracy", "accuracy_range", "balanced_accuracy", "balanced_accuracy_range"))
+    figures = as_figures(accuracies(labelled, confusion.diagonal())) if labelled.any() else unknown
+    return figures | class_balance(labelled)
 
 
 def per_class(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -8,26 +8,28 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from flwr.app import Message
+from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from common.classifier import Classifier, starting_from
+from common.classifier import Classifier, Tensors, starting_from
 from common.data.matrix import write_matrix
 from common.devices import seeded
 from common.errors import FedLNLError, InputError
 from common.files import write_json
-from common.messages import KEEPS_STATE, OUT_OF_MEMORY, Job, values_in
+from common.messages import KEEPS_STATE, OUT_OF_MEMORY, Job, pack, values_in
 from common.saved_model import SavedModel
+from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
 from server.evaluation import Evaluator
-from server.finish import Finish
+from server.finish import Finish, training_alone
 from server.forms import ReplyForm
 from server.link import Link, OnReply, Replies
 from server.origin import Origin
 from server.results import Metrics, MetricsFile, summarise
 from server.roster import Expected, Roster
+from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
@@ -201,14 +203,26 @@ class RoundLoop:
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
         if transition is not None:
             write_matrix(out / "transition.csv", transition.numpy(), task.classes)
-        finish = Finish(self._roster, weights, self._strategy.final_arrays(), partial(self._ask, checkpoint.rounds))
+        positive = positive_class(checkpoint.confusion.sum(1))
+        site_scores = SiteScores(len(task.classes), positive)
+        request, ask = self._finish_request(weights, positive), partial(self._ask, checkpoint.rounds)
+        finish = Finish(self._roster, request, site_scores, ask, self._strategy.warnings)
         timeout = settings.federation.finish_timeout
         if self._roster.is_open:
             sites = finish.with_whoever_comes(self._folder.served_path, checkpoint.rounds, timeout)
         else:
             sites = finish.with_members(timeout)
-        summary = summarise(settings, task, checkpoint, transition, sites, self._strategy.warnings())
+        card = self._evaluator.test_card(weights, positive) or site_scores.pooled()
+        summary = summarise(settings, task, checkpoint, transition, sites, finish.warnings, card)
         write_json(out / "summary.json", summary)
+
+    def _finish_request(self, weights: Tensors, positive: int | None) -> RecordDict:
+        settings, roster = self._settings, self._roster
+        values = training_alone(settings, self._task, roster.members.values(), roster.is_open)
+        values |= {} if positive is None else {"positive": positive}
+        # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
+        first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
+        return pack(values, weights=weights, arrays=self._strategy.final_arrays(), first_weights=first)
 
 
 def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 from torch import Tensor
 
 from common.files import write_text
+from common.scores.card import FIGURES, Card, positive_class
 from common.settings import Settings
 from server.checkpoints import Checkpoint
-from server.evaluation import largest_confusions, per_class
+from server.evaluation import confusion_figures, largest_confusions, per_class
 from server.task import Task
 
 Metrics = dict[str, Any]
@@ -39,18 +40,21 @@ def summarise(
     transition: Tensor | None,
     sites: Mapping[str, Metrics],
     warnings: Sequence[str],
+    card: Card,
 ) -> Metrics:
     classes, history, confusion = task.classes, checkpoint.history, checkpoint.confusion
     estimates = [(site["wrong_share"], site["rows"]) for site in sites.values() if site["wrong_share"] is not None]
     scored = [metrics["accuracy"] for metrics in history if metrics["accuracy"] is not None]
     recall_shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
     label_confusions = [] if transition is None else largest_confusions(transition.numpy(), classes, "labelled_as")
+    positive = positive_class(confusion.sum(1))
     return {
         "method": settings.method.name,
         "rounds": len(history),
-        "accuracy": history[-1]["accuracy"],
+        # The confusion matrix also covers the sites that are too small to send a tally.
+        **{key: card[key] for key in FIGURES} | confusion_figures(confusion),
+        "positive_class": None if positive is None else classes[positive],
         "accuracy_best": max(scored, default=None),
-        "balanced_accuracy": history[-1]["balanced_accuracy"],
         "validation_accuracy": history[-1].get("validation_accuracy"),
         "evaluated_on": "test" if task.test else "noisy_holdout",
         "train_seconds": round(sum(metrics["seconds"] for metrics in history), 3),
@@ -61,6 +65,7 @@ def summarise(
         else None,
         "details": {
             "warnings": list(warnings),
+            "scores": {key: card[key] for key in ("rows", "reliability", "thresholds")},
             "label_confusions": label_confusions,
             "model_confusions": largest_confusions(recall_shares, classes, "predicted_as"),
             "classes": per_class(confusion, classes),

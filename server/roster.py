@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from flwr.app import Message, RecordDict
 
 from common import messages
-from common.errors import FedLNLError, count, listing
+from common.errors import FedLNLError, count, listing, printable
 from common.work import progress_logger
 from server.forms import ArrayForm, ReplyForm
 from server.moments import PooledMoments
 from server.task import Task
-from server.transport import Reminder, Transport, printable
+from server.transport import Reminder, Transport
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -128,8 +128,7 @@ class Roster:
     def _fault(self, name: str, content: RecordDict) -> str | None:
         hello = messages.values_in(content)
         if hello.get("protocol") != messages.PROTOCOL_VERSION:
-            version = printable(hello.get("version"))
-            return f"it runs fedlnl {version}, which cannot work with the server's {messages.PACKAGE_VERSION}"
+            return messages.protocol_mismatch(hello.get("version"), hello.get("protocol"), messages.PROTOCOL_VERSION)
         if hello.get("name") != name:
             return "it uses the key of one site and the bundle of another"
         if name not in self.expected():

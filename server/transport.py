@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from flwr.app import Message
 from flwr.serverapp import Grid
 
+from common.errors import printable
 from common.messages import ENVELOPE, payload_bytes, values_in
 from common.work import progress_logger
 
@@ -70,8 +71,3 @@ class Transport:
         if values_in(reply.content, ENVELOPE) != values_in(request.content, ENVELOPE):
             return "its reply belongs to another job or round"
         return reply
-
-
-def printable(text: object) -> str:
-    """Make text from a site safe to log: short, on one line and without terminal codes."""
-    return "".join(character if character.isprintable() else " " for character in str(text)[:300])

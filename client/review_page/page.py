@@ -13,7 +13,8 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from client.review_page.suspect import Suspect
 from common.data.spreadsheet import EXCLUDE
-from common.files import replacing
+from common.pages import write_page
+from common.wording import LABELS_ALONE, share_sentence
 
 # Joined into one script, in this order.
 _SCRIPTS = ("decisions.js", "corrections.js", "chooser.js", "review.js")
@@ -27,6 +28,8 @@ def write_review_page(
     rows: int,
     flagged: int,
     earlier: Mapping[str, str],
+    wrong_share: float | None = None,
+    warnings: Sequence[str] = (),
 ) -> None:
     """`rows` and `flagged` are the site's totals. `earlier` holds the corrections that the run has applied, by id."""
     columns = list(dict.fromkeys(column for suspect in suspects for column in suspect.cells or ()))
@@ -40,9 +43,9 @@ def write_review_page(
         # Pairs, because an object would reorder ids that look like numbers.
         "earlier": list(earlier.items()),
     }
-    html = _template().render(site=site, rows=rows, flagged=flagged, data=data)
-    with replacing(path, durable=False) as scratch:
-        scratch.write_bytes(html.encode(errors="replace"))
+    share = "" if wrong_share is None else share_sentence(wrong_share)
+    html = _template().render(site=site, rows=rows, flagged=flagged, data=data, share=share, warnings=warnings)
+    write_page(path, html)
 
 
 def _entry(suspect: Suspect, columns: Sequence[str]) -> dict[str, Any]:
@@ -84,6 +87,7 @@ def _template() -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["number"] = "{:,}".format
+    environment.globals["labels_alone"] = LABELS_ALONE
     return environment.from_string(_read("review.html"), {"style": style, "script": script, "policy": policy})
 
 

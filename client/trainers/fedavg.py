@@ -2,12 +2,15 @@
 
 from typing import ClassVar
 
+import numpy as np
 import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
+from client.alone import alone_logits
 from client.batches import Batch
 from client.label_issues import Judgement
+from client.scoring import Outputs, shared_outputs
 from client.training import Descent, Shuffler
 from client.visit import Visit
 from common.classifier import Tensors
@@ -48,6 +51,16 @@ class Trainer:
     def reply_arrays(self) -> Tensors:
         """Return what the method sends beside the weights."""
         return {}
+
+    @classmethod
+    def shared_logits(cls, visit: Visit) -> Outputs:
+        """Return the final model's logits for the rows that the site is scored on. `sample_rows` bounds them."""
+        return shared_outputs(visit)
+
+    @classmethod
+    def alone_logits(cls, visit: Visit, rows: np.ndarray) -> Tensor:
+        """Return logits for some of those rows, from the site's own data without the row itself; or raise NoRival."""
+        return alone_logits(visit, rows)
 
     @classmethod
     def judge(cls, visit: Visit) -> Judgement:

@@ -125,6 +125,7 @@ def site(
 
         folder = run_site(bundle, data, corrections or [], from_words(overrides or []), out, stay)
     print(f"Done. Files in {folder}:")
+    print("  report.html       how the model does here, and what this site gained")
     print("  review.html       the suspect labels, to go through in a browser")
     print("  label_issues.csv  every label, the most suspect first")
     print("  model/            the final model, for `fedlnl predict`")

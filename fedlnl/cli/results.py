@@ -41,7 +41,10 @@ def predict(
     with showing_notices(progress=True):
         table = fedlnl.load(run).predict(source, probabilities, decimal.value)
     figures = table.columns[2:]
-    cells = table.astype(dict.fromkeys(figures, float)).round(6).astype(object).fillna("")
+    cells = table.astype(object)
+    # Significant digits, as a fixed number of decimals would tie a rare class's probabilities at 0.
+    cells[figures] = table[figures].astype(float).map(lambda value: float(f"{value:.7g}"))
+    cells = cells.fillna("")
     lines = chain([list(table.columns)], cells.itertuples(index=False))
     if out is None:
         print_csv(sys.stdout, lines)

@@ -11,8 +11,6 @@ import typer
 from fedlnl.cli.interruption import resumable
 from fedlnl.cli.loading import importing_quickly
 
-_USUAL_METRICS = ("accuracy", "accuracy_best")
-
 
 class Format(StrEnum):
     markdown = "markdown"
@@ -59,7 +57,8 @@ def sweep(
         failures = running.run_all(left, out, jobs, say)
         from fedlnl.sweeps.report import write_sweep_report
 
-        print(as_markdown(compare(out), _USUAL_METRICS), flush=True)
+        comparison = compare(out)
+        print(as_markdown(comparison, comparison.leading_metrics), flush=True)
         say(f"Wrote {write_sweep_report(out)}, and its charts as PDF.")
     if failures:
         name, reason = next(iter(failures.items()))
@@ -86,4 +85,5 @@ def table(
     from fedlnl.sweeps.results import compare
     from fedlnl.sweeps.tables import FORMATS
 
-    print(FORMATS[form.value](compare(folder), metric or _USUAL_METRICS))
+    comparison = compare(folder)
+    print(FORMATS[form.value](comparison, metric or comparison.leading_metrics))

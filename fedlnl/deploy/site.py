@@ -15,10 +15,11 @@ from joblib import cpu_count
 
 from client.app import build_client_app
 from client.site import Site
+from client.site_report import FINDINGS, closing_lines
 from common import messages
 from common.data.labelled import encoding_of
 from common.devices import choose_device
-from common.errors import FedLNLError, InputError, count
+from common.errors import FedLNLError, InputError, count, printable
 from common.files import read_json, write_json
 from common.memory import keep_freed_memory
 from common.settings import Settings
@@ -32,11 +33,11 @@ from fedlnl.reports.progress import showing_notices
 from fedlnl.run_folder import lock_folder, logging_to
 from fedlnl.runtimes.flower_internals import FleetSession
 from fedlnl.runtimes.node import App, answer, deliver, requests_from
-from server.transport import Reminder, printable
+from server.transport import Reminder
 
 logger = logging.getLogger("fedlnl.site")
 
-_RESULTS = ("model", "label_issues.csv", "review.html", "skipped.csv")
+_RESULTS = ("model", "label_issues.csv", "review.html", "report.html", FINDINGS, "skipped.csv")
 _RETRY_SECONDS = 2
 
 
@@ -123,6 +124,8 @@ def _serve_job(session: FleetSession, app: App, out: Path) -> None:
         kind, envelope = request.metadata.message_type, messages.values_in(request.content, messages.ENVELOPE)
         if kind == messages.REFUSED:
             reason = printable(messages.values_in(request.content).get("reason"))
+            if "cannot work with the server's" in reason:  # all that a server of protocol 1 says
+                reason += ". Upgrade fedlnl at the server"
             raise _Refused(f"The server refuses this site: {reason}. Put that right, or ask the coordinator.")
         if kind == messages.FINISH:
             _set_earlier_results_aside(out, [envelope.get("job"), envelope.get("round")])
@@ -134,6 +137,7 @@ def _serve_job(session: FleetSession, app: App, out: Path) -> None:
                 f"The results could not be written. See {out / 'site.log'}, then run the same command again."
             )
         if kind == messages.FINISH:
+            print(*closing_lines(read_json(out / FINDINGS)), sep="\n", end="\n\n", flush=True)
             return
         if kind == messages.TRAIN:
             outcome = "failed" if reply.has_error() else "sent" if wanted else "too late for the server"

@@ -5,16 +5,18 @@ from typing import Any
 
 import yaml
 
+from common import wording
 from common.errors import count, listing
 from common.files import read_text
 from fedlnl.reports.published import published_cell
+from fedlnl.reports.report.tables import coverage_note
 
 _PAIRS_SHOWN = 3
 
 
 def closing_summary(summary: dict[str, Any], out: Path) -> str:
     details = summary["details"]
-    lines = [*_accuracy(summary), *_published(summary, out), *_labels(summary)]
+    lines = [*_accuracy(summary), *_published(summary, out), "", *_labels(summary)]
     if details["label_confusions"]:
         lines += ["", "Most confused classes, by the transition matrix:"]
         lines += _pairs(details["label_confusions"], "labelled_as", "labelled")
@@ -30,7 +32,7 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
         "report.html": "charts and tables, for a browser",
         "model/": "the weights, classes and preprocessing",
         "transition.csv": "how each class gets labelled",
-        "sites/": "for each site, label_issues.csv and review.html",
+        "sites/": "for each site, report.html, review.html and label_issues.csv",
         "metrics.jsonl": "a line for each round",
         "summary.json": "the figures above, and more",
     }
@@ -43,16 +45,19 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
     after = f"after {count(summary['rounds'], 'round')} of {summary['method']}"
     if summary["accuracy"] is None:
         return [f"No site sent its scores {after}."]
-    figures = (
-        f"{summary['accuracy']:.1%} {after} "
-        f"(best round {summary['accuracy_best']:.1%}, balanced {summary['balanced_accuracy']:.1%})."
-    )
-    if summary["evaluated_on"] == "test":
-        return [f"Test accuracy {figures}"]
-    return [
-        f"Held-out accuracy {figures}",
-        "That score is against the sites' own noisy labels, so it understates a good model.",
-    ]
+    lead, *others = wording.leading_scores(summary)
+    noisy = summary["evaluated_on"] != "test"
+    lines = [f"{'Held-out' if noisy else 'Test'} {wording.score_phrase(lead, summary)} {after}."]
+    lines += [f"  {wording.score_phrase(name, summary)}" for name in others]
+    positive = summary.get("positive_class")
+    lines.append("Ranges are 95% intervals." + f' The positive class is "{positive}".' * bool(positive))
+    if summary.get("imbalanced"):
+        lines.append(wording.majority_sentence(summary["majority_accuracy"]))
+    else:
+        lines[-1] += f" The best round's accuracy was {summary['accuracy_best']:.1%}."
+    if noisy:
+        lines.append("The scores are against the sites' own noisy labels, which understates a good model.")
+    return lines + ([note] if (note := coverage_note(summary)) else [])
 
 
 def _published(summary: dict[str, Any], out: Path) -> list[str]:
@@ -67,10 +72,11 @@ def _labels(summary: dict[str, Any]) -> list[str]:
     total = {key: sum(site[key] or 0 for site in sites) for key in keys}
     lines = [f"{total['flagged']:,} of {count(total['rows'], 'label')} are flagged for review."]
     if summary["wrong_share"] is not None:
-        lines[0] += f" An estimated {summary['wrong_share']:.0%} are wrong."
+        lines[0] += f" {wording.share_sentence(summary['wrong_share'])}"
     if summary.get("noise_rate"):
         lines[0] += f" In truth, {summary['noise_rate']:.1%} are wrong."
     lines += _site_shares(summary["details"]["sites"])
+    lines.append(wording.LABELS_ALONE)
     if total["corrected"] or total["confirmed"] or total["excluded"]:
         lines.append(
             "Corrections: {corrected:,} changed, {confirmed:,} confirmed, {excluded:,} excluded.".format(**total)
@@ -83,7 +89,8 @@ def _labels(summary: dict[str, Any]) -> list[str]:
 def _site_shares(sites: dict[str, Any]) -> list[str]:
     shares = {name: site["wrong_share"] for name, site in sites.items() if site["wrong_share"] is not None}
     worst_first = sorted(shares, key=lambda name: -shares[name])
-    return [f"By site: {listing(f'{name} {shares[name]:.0%}' for name in worst_first)}."] if len(shares) > 1 else []
+    texts = (f"{name} {wording.share_text(shares[name])}" for name in worst_first)
+    return [f"By site: {listing(texts)}."] if len(shares) > 1 and any(shares.values()) else []
 
 
 def _pairs(confusions: list[dict[str, Any]], key: str, verb: str) -> list[str]:

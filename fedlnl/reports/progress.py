@@ -49,7 +49,7 @@ class _Display:
                 self._console.print(f"Resuming after round {done}")
         text = f"round {done}/{self._rounds}"
         if metrics.get("accuracy") is not None:
-            self._accuracy = f"  accuracy {metrics['accuracy']:.1%}"
+            self._accuracy = f"  {_score(metrics)}"
         text += self._accuracy
         if self._first[0] < done < self._rounds:
             seconds_left = (now - self._first[1]) / (done - self._first[0]) * (self._rounds - done)
@@ -59,6 +59,13 @@ class _Display:
         if not self._animated and due and done > self._first[0]:
             self._console.print(text)
             self._last_line = now
+
+
+def _score(metrics: Metrics) -> str:
+    # The rounds of an older checkpoint do not say how the classes are balanced.
+    if metrics.get("imbalanced", abs(metrics["accuracy"] - metrics["balanced_accuracy"]) > 0.05):
+        return f"balanced accuracy {metrics['balanced_accuracy']:.1%}"
+    return f"accuracy {metrics['accuracy']:.1%}"
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import matplotlib
 from filelock import FileLock
 from jinja2 import Environment, FileSystemLoader
 
+from common.errors import listing
 from common.files import read_text, write_bytes, write_text
 from fedlnl.sweeps import figures
 from fedlnl.sweeps.results import ERROR_FILE, compare
@@ -32,9 +33,11 @@ def write_sweep_report(out: Path) -> Path:
             charts.append(
                 {"title": title, "name": name, "width": width, "png": base64.b64encode(picture.getvalue()).decode()}
             )
+        metrics = dict.fromkeys([*comparison.leading_metrics, *METRICS])
         environment = Environment(loader=FileSystemLoader(_HERE), autoescape=True, trim_blocks=True, lstrip_blocks=True)
         page = environment.get_template("report.html").render(
-            tables=build_tables(comparison, [name for name in METRICS if name == "accuracy" or comparison.has(name)]),
+            tables=build_tables(comparison, [name for name in metrics if name == "accuracy" or comparison.has(name)]),
+            warnings={text: listing(runs) for text, runs in comparison.warnings().items()},
             notes=notes(comparison),
             charts=charts,
             cases_left_out=max(0, len(comparison.cases) - figures.MOST_PANELS),

@@ -17,7 +17,15 @@ from fedlnl.reports.published import Published, published_cell
 MANIFEST, ERROR_FILE = "sweep.json", "error.txt"
 
 _TUNING = ("method.", "train.")
-_OF_NO_WEIGHT = ("seed", "device", "threads", "runtime.", "federation.evaluate_every", "federation.join_timeout")
+_OF_NO_WEIGHT = (
+    "seed",
+    "device",
+    "threads",
+    "runtime.",
+    "federation.evaluate_every",
+    "federation.join_timeout",
+    "federation.train_alone",
+)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -87,6 +95,20 @@ class Comparison:
 
     def has(self, metric: str) -> bool:
         return any(cell.values(metric) for cell in self.cells.values())
+
+    @property
+    def leading_metrics(self) -> list[str]:
+        """Where a class is rare, accuracy says little and does not come first."""
+        imbalanced = any(any(cell.values("imbalanced")) for cell in self.cells.values())
+        return ["auc", "balanced_accuracy", "accuracy"] if imbalanced else ["accuracy", "accuracy_best"]
+
+    def warnings(self) -> dict[str, list[str]]:
+        """Return each warning, with the names of the runs that gave it."""
+        runs = defaultdict(list)
+        for run in (run for cell in self.cells.values() for run in cell.runs):
+            for warning in run.summary["details"].get("warnings", []) if run.summary else []:
+                runs[warning].append(run.folder.name)
+        return runs
 
 
 def compare(folder: Path) -> Comparison:

@@ -21,6 +21,7 @@ from common.errors import FedLNLError, InputError
 from common.files import read_json, read_text, write_json, write_text
 from common.memory import keep_freed_memory
 from common.settings import Settings
+from common.wording import leading_scores, score_phrase
 from fedlnl.run_folder import write_config
 from fedlnl.runtimes.hosting import keeping_a_spare
 from fedlnl.sweeps.grid import PlannedRun
@@ -91,7 +92,7 @@ def run_all(runs: Sequence[PlannedRun], out: Path, jobs: int, say: Callable[[str
                 folder = out / run.name
                 if process.exitcode or not is_finished(folder):
                     failures[run.name] = _failure(folder, process.exitcode)
-                outcome = f"failed: {failures[run.name]}" if run.name in failures else _accuracy(folder)
+                outcome = f"failed: {failures[run.name]}" if run.name in failures else _leading_score(folder)
                 say(
                     f"[{len(runs) - len(waiting) - len(active)}/{len(runs)}] {run.name} {run.case}".strip()
                     + f": {outcome}"
@@ -104,6 +105,8 @@ def run_all(runs: Sequence[PlannedRun], out: Path, jobs: int, say: Callable[[str
 def _fitted(settings: Settings, cores: int, slot: int, jobs: int) -> Settings:
     """One thread a site, however many cores a run gets, so that its result does not depend on the sharding."""
     changes: dict[str, object] = {"threads": 1} if settings.threads == "auto" else {}
+    if settings.federation.train_alone == "auto":  # a sweep is read by its tables, not by its sites' reports
+        changes["federation"] = settings.federation.model_copy(update={"train_alone": False})
     if cores == 1 and (settings.runtime.name, settings.runtime.workers) == ("local", "auto"):
         changes["runtime"] = settings.runtime.model_copy(update={"workers": 0})
     if settings.device in ("auto", "cuda") and jobs >= (gpus := torch.cuda.device_count()) > 1:
@@ -140,9 +143,9 @@ def _failure(folder: Path, exit_code: int | None) -> str:
     return read_text(folder / ERROR_FILE).partition("\n")[0]
 
 
-def _accuracy(folder: Path) -> str:
-    accuracy = read_json(folder / "summary.json")["accuracy"]
-    return "not scored" if accuracy is None else f"{accuracy:.1%}"
+def _leading_score(folder: Path) -> str:
+    summary = read_json(folder / "summary.json")
+    return next((score_phrase(name, summary) for name in leading_scores(summary)), "not scored")
 
 
 def _end(processes: Sequence[BaseProcess]) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from common.data.spreadsheet import print_csv
-from common.errors import InputError, suggest
+from common.errors import InputError, count, suggest
+from common.wording import LABELS_ALONE, NO_EVIDENCE, majority_sentence
 from fedlnl.sweeps.results import Cell, Comparison
 
 
@@ -26,8 +27,11 @@ METRICS = {
     "transition_error": Metric("Error of the matrix", percent=False, best=min),
     "label_auroc": Metric("AUROC of the label lists", percent=False),
     "label_average_precision": Metric("Average precision of the label lists", percent=False),
-    "wrong_share": Metric("Wrong labels, estimated, %", best=None),
+    "wrong_share": Metric("Wrong labels, by the labels alone, %", best=None),
     "noise_rate": Metric("Wrong labels, true share, %", best=None),
+    "auc": Metric("AUC of the final model", percent=False),
+    "average_precision": Metric("Average precision of the final model", percent=False),
+    "calibration_error": Metric("Calibration error of the final model", percent=False, best=min),
 }
 _COSTS = ("rounds", "train_seconds", "bytes_up", "bytes_down")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "–": "--"}
@@ -85,6 +89,8 @@ def _text(cell: Cell | None, name: str) -> str:
         return "–"
     scale, digits = (100, 1) if METRICS[name].percent else (1, 3)
     figures = " ± ".join(f"{scale * each:.{digits}f}" for each in (cell.mean(name), cell.sd(name)) if each is not None)
+    if name == "wrong_share" and cell.mean(name) == 0:
+        figures = NO_EVIDENCE
     counts = f"n={len(cell.values(name))}" + f", {cell.missing} missing" * bool(cell.missing)
     text = f"{figures} ({counts})" if figures else f"{cell.missing} missing" if cell.missing else "–"
     published = cell.published if name == "accuracy" else None
@@ -108,6 +114,14 @@ def notes(comparison: Comparison) -> list[str]:
     ]
     if any(run.summary and run.summary["evaluated_on"] != "test" for cell in cells for run in cell.runs):
         lines.append("Some runs had no test set, and were scored against the sites' own noisy labels.")
+    majorities = {
+        case: cell.mean("majority_accuracy") for (_, case), cell in comparison.cells.items() if cell.mean("imbalanced")
+    }
+    lines += [f"{case}: {majority_sentence(share)}" for case, share in majorities.items() if share]
+    if comparison.has("wrong_share"):
+        lines.append(LABELS_ALONE)
+    if warned := {name for names in comparison.warnings().values() for name in names}:
+        lines.append(f"{count(len(warned), 'run')} gave warnings, which each report.html lists.")
     return lines
 
 

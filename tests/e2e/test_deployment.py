@@ -51,13 +51,14 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
         server.kill()
         (tmp_path / "pause-6").unlink()
         assert "Resuming after round 5" in federation.server(*ALL_OF_TWO).exits()
-        north.exits()
+        assert "the true share of wrong labels can be far higher" in north.exits()
         assert "visit 8 in round 8" in south.exits()
 
     rehearsal = federation.rehearsal(*ALL_OF_TWO)
     assert [line["round"] for line in metrics(federation.run)] == list(range(1, 9))
     assert {model_bytes(tmp_path / name) for name in ("run", "north", "south")} == {model_bytes(rehearsal)}
     assert read_rows(tmp_path / "south/label_issues.csv") == read_rows(rehearsal / "sites/south/label_issues.csv")
+    assert (tmp_path / "south/report.html").read_text() == (rehearsal / "sites/south/report.html").read_text()
     assert "secret-south" in (tmp_path / "south/review.html").read_text()
     assert len(fedlnl.load(tmp_path / "north").predict(federation.data["south"])) == 120
     sent = [json.loads(line) for line in (tmp_path / "north/sent.jsonl").read_text().splitlines()]
@@ -207,7 +208,7 @@ def test_sites_that_do_not_fit_are_refused_by_name_and_the_rest_go_on(tmp_path):
         assert "south cannot join: it has another class list" in said
         assert "west cannot join: it runs fedlnl 9.0" in said
         assert "it has another class list" in south.exits(1)
-        assert "it runs fedlnl 9.0" in west.exits(1)
+        assert "Upgrade fedlnl at the server" in west.exits(1)
         north.exits()
     assert len(metrics(federation.run)) == 2
 

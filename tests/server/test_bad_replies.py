@@ -79,7 +79,8 @@ def test_too_few_replies_end_the_run_and_lose_nothing(tmp_path, spoil, monkeypat
     ("change", "reason"),
     [
         (put("values", "classes", "other"), "another class list"),
-        (put("values", "protocol", 99), "it runs fedlnl"),
+        (put("values", "protocol", 99), "Upgrade fedlnl at the server"),
+        (put("values", "protocol", 1), "Upgrade fedlnl at the site"),
         (put("arrays", "sums", np.array([np.inf])), "NaN or infinity"),
     ],
 )
@@ -89,6 +90,24 @@ def test_a_site_that_does_not_fit_is_refused_by_name(tmp_path, spoil, change, re
         train(tmp_path)
     assert "site-1 cannot join" in (log := (tmp_path / "train.log").read_text())
     assert reason in log
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (put("tally", "hits", np.full(10, 400, np.int32)), "does not add up"),
+        (put("tally", "hits", np.full(10, -1, np.int32)), "outside 0 to"),
+    ],
+)
+def test_a_bad_tally_costs_a_site_only_its_scores(tmp_path, spoil, change, reason):
+    spoil(change, kind="query.finish")
+    sites = train(tmp_path, "federation.rounds=1").summary["details"]["sites"].values()
+    assert [(site["auc"] is None, site["flagged"] is None) for site in sites] == [
+        (False, False),
+        (True, False),
+        (False, False),
+    ]
+    assert reason in (tmp_path / "train.log").read_text()
 
 
 def test_the_text_of_a_site_s_exception_stays_there(tmp_path, monkeypatch):

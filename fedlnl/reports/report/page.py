@@ -1,44 +1,38 @@
-"""Fill the template, and inline its style."""
+"""Fill the template."""
 
-import base64
-import hashlib
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader
 
-from common.errors import InputError, count, listing
-from common.files import replacing
+from common.errors import InputError
+from common.pages import page_template, write_page
+from common.scores.card import class_balance
 from fedlnl.reports.report.curves import accuracy_chart, best_round
 from fedlnl.reports.report.heat_maps import LEVELS, heat_maps
 from fedlnl.reports.report.run_files import RunFiles, read_run
-from fedlnl.reports.report.tables import class_rows, main_settings, site_table
+from fedlnl.reports.report.tables import class_rows, coverage_note, main_settings, site_table
 
 _HERE = Path(__file__).parent
-_UNKNOWN = "–"
 
 
 def write_report(run_folder: Path) -> Path:
     html = _render(read_run(run_folder))
     path = run_folder / "report.html"
     try:
-        with replacing(path, durable=False) as scratch:
-            scratch.write_bytes(html.encode(errors="replace"))
+        write_page(path, html)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check the folder's rights and free space.") from None
     return path
 
 
 def _render(run: RunFiles) -> str:
-    environment = Environment(loader=FileSystemLoader(_HERE), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(
-        percent=_percent, number=_number, duration=_duration, counted=count, listing=listing, known=_known
-    )
-    style = (_HERE / "report.css").read_text(encoding="utf-8")
     details = run.summary["details"]
-    return environment.get_template("report.html").render(
-        style=style,
-        style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    # A summary of an earlier release lacks the class balance.
+    balance = class_balance(np.array([each["rows"] for each in details["classes"].values()]))
+    return page_template(_HERE / "report.html", _HERE / "report.css").render(
+        card=balance | run.summary,
+        coverage_note=coverage_note(run.summary),
+        duration=_duration,
         summary=run.summary,
         details=details,
         noisy=run.summary["evaluated_on"] == "noisy_holdout",
@@ -57,19 +51,6 @@ def _matrices(run: RunFiles) -> dict[str, np.ndarray]:
     own = "Matrix given to the method" if run.summary["method"] == "known_transition" else "Learned matrix"
     matrices = {own: run.transition, "True matrix": run.true_transition}
     return {title: matrix for title, matrix in matrices.items() if matrix is not None}
-
-
-def _known(value: object) -> bool:
-    """A figure may be null, or absent, which the template passes on as an undefined value."""
-    return isinstance(value, int | float)
-
-
-def _percent(share: float | None) -> str:
-    return f"{share:.1%}" if _known(share) else _UNKNOWN
-
-
-def _number(number: int | None) -> str:
-    return f"{number:,}" if _known(number) else _UNKNOWN
 
 
 def _duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+from common.scores.tally import FEWEST_ROWS
 from fedlnl.reports.report.run_files import Record
 
 _MAX_ROWS = 200
@@ -48,6 +49,18 @@ def site_table(sites: Mapping[str, Record]) -> SiteTable:
     if len(unfinished) == len(sites):
         total["flagged"] = None
     return SiteTable(rows[:_MAX_ROWS], [key for key in _COUNTS if total[key]], total, unfinished)
+
+
+def coverage_note(summary: Record) -> str:
+    """Say so if the sites' tallies cover only some of the rows that accuracy does."""
+    details = summary["details"]
+    rows = sum(each["rows"] for each in details["classes"].values())
+    if (covered := details.get("scores", {}).get("rows", rows)) >= rows:
+        return ""
+    return (
+        f"AUC, average precision and calibration cover {covered:,} of the {rows:,} held-out rows. A site adds to them "
+        f"when it finishes, if it holds out at least {FEWEST_ROWS} rows (data.holdout)."
+    )
 
 
 def main_settings(config: Record) -> dict[str, str]:
