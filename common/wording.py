@@ -16,7 +16,7 @@ SCORE_NAMES = {
     "average_precision": "average precision",
     "calibration_error": "calibration error",
 }
-_FOR_A_RARE_CLASS = ("auc", "average_precision", "balanced_accuracy", "calibration_error", "accuracy")
+_FOR_A_RARE_CLASS = ("auc", "average_precision", "balanced_accuracy", "accuracy", "calibration_error")
 
 
 def share_text(wrong_share: float) -> str:

@@ -111,9 +111,9 @@ class Finish:
         reply.content.pop(messages.TALLY, None)  # the exchange keeps its replies, and with many classes they are large
 
     def _hand_over(self, members: list[Member], timeout: float | None, note: OnReply) -> None:
-        # One on each line, as Flower cannot measure an empty list.
-        lines = (warning.replace("\n", " ") for warning in self.warnings)
-        self._request.config_records[messages.VALUES]["warnings"] = "\n".join(lines)
+        if self.warnings:  # Flower cannot measure an empty value
+            lines = (warning.replace("\n", " ") for warning in self.warnings)
+            self._request.config_records[messages.VALUES]["warnings"] = "\n".join(lines)
         requests = [Message(RecordDict(dict(self._request)), each.node_id, messages.FINISH) for each in members]
         self._ask(timeout, requests, _FORM, note)
 

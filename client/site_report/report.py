@@ -40,8 +40,8 @@ def closing_lines(findings: Findings) -> list[str]:
 def _which_rows(findings: Findings) -> str:
     rows = count(findings["scores"]["rows"], "row")
     if findings["unseen"]:
-        return f"Scored on {rows} of this site, each by a model that did not train on it."
-    return f"Scored on {rows} of this site that the shared model trained on, so it will do less well on new rows."
+        return f"Scored on {rows} of this site that the model did not train on."
+    return f"Scored on {rows} of this site that the shared model trained on, so it may do less well on new rows."
 
 
 def _verdict(findings: Findings) -> str:

@@ -96,6 +96,8 @@ def _card(tally: Tally, positive: int | None, histograms: Sequence[np.ndarray], 
     estimates["calibration_error"] = calibration_error(misses + hits, hits, expected)
     if histograms:
         estimates |= {"auc": auc(histograms), "average_precision": average_precision(histograms)}
+    else:  # all rows have one label
+        del estimates["balanced_accuracy"]
     tables = {
         "rows": tally.rows,
         "reliability": _reliability(misses + hits, hits, expected),

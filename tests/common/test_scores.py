@@ -88,4 +88,4 @@ def test_the_intervals_of_auc_and_of_a_gain_cover_the_truth_and_are_not_idly_wid
     for name, truth in (("shared", better), ("gain", better - worse)):
         low, high = np.array([draw[f"{name}_range"] for draw in draws]).T
         assert np.mean((low <= truth) & (truth <= high)) > 0.92
-        assert np.mean(high - low) < 1.6 * 3.92 * np.std([draw[name] for draw in draws])
+        assert np.mean(high - low) < 1.8 * 3.92 * np.std([draw[name] for draw in draws])

@@ -78,7 +78,9 @@ def test_a_site_with_few_rows_gains_and_training_alone_changes_nothing_else(tmp_
 
 
 def test_a_large_rehearsal_does_not_train_alone(tmp_path):
-    assert "switched off" in findings(train(tmp_path, "method=fedavg", "partition.sites=21"))["alone"]["reason"]
+    assert (
+        "switched off" in findings(train(tmp_path, "method=fedavg", "partition.sites=21"), "site-00")["alone"]["reason"]
+    )
 
 
 def visit_with(labels, inputs):
