@@ -82,7 +82,9 @@ def _fit(visit: Visit, rows: np.ndarray, random: np.random.Generator, deadline: 
     best, least, best_check = None, math.inf, 0
     for check in range(min(math.ceil(allowed / steps), _MOST_CHECKS)):
         descent.run(islice(batches, steps), batch_loss)
-        (losses,) = classifier.scan(validation, lambda *pair: [cross_entropy(*pair, reduction="none")])
+        (losses,) = classifier.scan(
+            validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
+        )
         if (loss := float(losses.clamp_max(_WORST_LOSS).mean())) < least - _LEAST_PROGRESS:
             best, least, best_check = classifier.weights(), loss, check
         elif check - best_check >= _PATIENCE:
