@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
@@ -32,17 +33,32 @@ class NoRival(Exception):
     """Why a site has no fair model of its own. The text goes into its report."""
 
 
+def check_enough_rows(visit: Visit) -> None:
+    if len(visit.site.rows) < _FEWEST_ROWS:
+        raise NoRival(f"With under {_FEWEST_ROWS} rows to train on, this site could not have trained a model alone.")
+
+
+def deadline_check(visit: Visit) -> Callable[[], None]:
+    """Return what gives up once the time is over, since a model that is cut short would flatter the shared one."""
+    deadline = time.monotonic() + (visit.values.get("alone_seconds") or math.inf)
+
+    def check() -> None:
+        if time.monotonic() > deadline:
+            raise NoRival("Training alone took too long. To allow it any time, set federation.train_alone=true.")
+
+    return check
+
+
 def alone_logits(visit: Visit, rows: np.ndarray) -> Tensor:
     """Return logits for these places in `site.data.rows`, each from a model that did not train on the row.
 
     Held-out rows need one model. Training rows are left out in turns, a fifth of all at most.
     """
     site, job, first = visit.site, visit.job, tensors_in(visit.content, FIRST_WEIGHTS)
-    if len(site.rows) < _FEWEST_ROWS:
-        raise NoRival(f"With under {_FEWEST_ROWS} rows to train on, this site could not have trained a model alone.")
+    check_enough_rows(visit)
     if job.model.pretrained and not site.encoding.frozen and not first:
         raise NoRival("The run started from an earlier one, so the site lacks the pretrained weights to start from.")
-    deadline = time.monotonic() + (visit.values.get("alone_seconds") or math.inf)
+    check_time = deadline_check(visit)
     random, trained = generator(job.seed, "alone", site.name), np.arange(len(site.rows))
     folds = max(1, math.ceil(_FOLDS * np.isin(rows, trained).sum() / len(trained)))
     order, logits = _by_class(site.data.rows.labels[rows], random), torch.empty(len(rows), len(site.classes))
@@ -53,7 +69,7 @@ def alone_logits(visit: Visit, rows: np.ndarray) -> Tensor:
         own_visit = replace(visit, classifier=classifier, values={"lr": job.train.lr}, state={})
         for fold in (order[number::folds] for number in range(folds)):
             classifier.load(start, tensors_in(visit.content, SCALING))
-            _fit(own_visit, np.setdiff1d(trained, rows[fold]), random, deadline)
+            _fit(own_visit, np.setdiff1d(trained, rows[fold]), random, check_time)
             logits[fold] = torch.cat([each for _, each in classifier.outputs(site.data.rows[rows[fold]])])
     return logits
 
@@ -63,7 +79,7 @@ def _by_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.lexsort((random.random(len(labels)), labels))
 
 
-def _fit(visit: Visit, rows: np.ndarray, random: np.random.Generator, deadline: float) -> None:
+def _fit(visit: Visit, rows: np.ndarray, random: np.random.Generator, check_time: Callable[[], None]) -> None:
     """Leave the visit's classifier with the weights that did best on validation rows, set aside from `rows`."""
     site, train, classifier = visit.site, visit.job.train, visit.classifier
     stride = max(_ROWS_FOR_EACH_VALIDATION_ROW, len(rows) // _MOST_VALIDATION_ROWS)
@@ -71,8 +87,7 @@ def _fit(visit: Visit, rows: np.ndarray, random: np.random.Generator, deadline: 
     validation, source = site.rows[aside], site.source.only(torch.from_numpy(np.setdiff1d(rows, aside)))
 
     def batch_loss(batch: Batch) -> Tensor:
-        if time.monotonic() > deadline:  # a model that is cut short would flatter the shared one
-            raise NoRival("Training alone took too long. To allow it any time, set federation.train_alone=true.")
+        check_time()
         return cross_entropy(classifier.logits(batch.inputs), batch.labels)
 
     steps = min(max(math.ceil(len(source.labels) / train.batch_size), _FEWEST_STEPS), _MOST_STEPS)

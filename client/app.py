@@ -8,10 +8,12 @@ import torch
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from client.column_counts import count_columns
 from client.finish import finish
 from client.site import Site
 from client.state import StateStore
 from client.trainers import TRAINERS
+from client.verdict import Examination
 from client.visit import Visit
 from common import memory, messages
 from common.classifier import Classifier
@@ -41,8 +43,11 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
 
     app = ClientApp()
     app.query("hello")(serving(_hello))
+    app.query("columns")(serving(count_columns))
     app.train()(serving(partial(_run_step, "train")))
     app.evaluate()(serving(_evaluate))
+    app.query("anchors")(serving(lambda site, request: _examination(site, request).anchors()))
+    app.query("evidence")(serving(lambda site, request: _examination(site, request).evidence()))
     app.query("finish")(serving(_finish))
     for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
@@ -116,6 +121,11 @@ def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
 def _evaluate(site: Site, request: RecordDict) -> RecordDict:
     visit, _ = _open_visit(site, request)
     return pack(arrays={"confusion": torch.from_numpy(visit.classifier.confusion(site.data.holdout))})
+
+
+def _examination(site: Site, request: RecordDict) -> Examination:
+    visit, _ = _open_visit(site, request)
+    return Examination(visit, TRAINERS[visit.job.method.name].judging_logits)
 
 
 def _finish(site: Site, request: RecordDict) -> RecordDict:

@@ -9,7 +9,7 @@ from client.site_report import write_site_report
 from client.trainers import TRAINERS
 from client.visit import Visit
 from common.errors import printable
-from common.messages import SCALING, TALLY, WEIGHTS, pack, tensors_in
+from common.messages import EARLY_WEIGHTS, SCALING, TALLY, WEIGHTS, pack, tensors_in
 from common.saved_model import SavedModel
 from common.scores.tally import FEWEST_ROWS
 
@@ -24,8 +24,9 @@ def finish(visit: Visit) -> RecordDict:
             visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights, site.data_settings.id
         )
         model.save(site.out / "model")
-    # Before the judging, which may load other weights into the classifier.
     outputs = trainer.shared_logits(visit)
+    if early := tensors_in(visit.content, EARLY_WEIGHTS):
+        visit.classifier.network.load_state_dict(early)
     ranking, warnings = rank_labels(site, trainer.judge(visit)), _warnings(visit)
     write_label_issues(site, ranking, warnings)
     positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None

@@ -26,7 +26,7 @@ class Judgement:
     scores: np.ndarray | None = None
     """From 0 to 1, if the method ranks by something other than the chances."""
     wrong_share: float | None = None
-    """If the method has a better estimate than the chances give."""
+    """0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
 
 
 @dataclass(frozen=True)

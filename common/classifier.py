@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,16 +10,16 @@ from torch import Tensor, nn
 
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
-from common.encoding import Column, Encoding
+from common.encoding import Encoding
+from common.errors import InputError
 from common.models import Ensemble, find_architecture
 from common.settings import ModelSettings, Precision
+from common.table_features import RobustFeatures, SplineFeatures, TableFeatures
 
 Tensors = dict[str, Tensor]
 
 # Predictions go in batches of about this many input values, which keeps the activations in a CPU's cache.
 _VALUES_PER_BATCH = 400_000
-# A table's wild value, such as 1e30 for "unknown", must not overflow the network.
-_MOST_DEVIATIONS = 100.0
 
 
 class Standardise(nn.Module):
@@ -42,35 +41,23 @@ class Standardise(nn.Module):
         return rows.to(torch.float32, copy=True).sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
-class ExpandTable(Standardise):
-    """Turns a table's compact rows into scaled numbers, a flag for each missing number, and one-hot categories."""
+def preprocessing(model: ModelSettings, encoding: Encoding) -> nn.Module:
+    if find_architecture(model, encoding.row_shape, encoding.backbone).splines:
+        if encoding.numbers != "robust":
+            raise InputError(
+                f"model={model.name} needs a table, and not one from a bundle of fedlnl 0.1. Use model=linear or "
+                "model=mlp, or provision the table's bundles again."
+            )
+        return SplineFeatures(encoding.columns)
+    if not encoding.columns:
+        return Standardise(encoding.row_shape[-1])
+    return (RobustFeatures if encoding.numbers == "robust" else TableFeatures)(encoding.columns)
 
-    numbers: Tensor
-    categories: Tensor
-    offsets: Tensor
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        super().__init__(len(columns))
-        sizes = {
-            place: len(column.categories) + 2 for place, column in enumerate(columns) if column.categories is not None
-        }
-        numbers = [place for place in range(len(columns)) if place not in sizes]
-        self.one_hot_width = sum(sizes.values())
-        self.width = 2 * len(numbers) + self.one_hot_width
-        offsets = [0, *accumulate(sizes.values())][:-1]
-        for name, places in (("numbers", numbers), ("categories", list(sizes)), ("offsets", offsets)):
-            self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        parts = []
-        if len(self.numbers):
-            values = super().forward(rows).index_select(1, self.numbers)
-            missing = values.isnan()
-            parts += [values.masked_fill(missing, 0).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), missing.float()]
-        if len(self.categories):
-            places = rows.index_select(1, self.categories).long() + self.offsets
-            parts.append(rows.new_zeros(rows.shape[0], self.one_hot_width).scatter(1, places, 1.0))
-        return torch.cat(parts, 1)
+def feature_widths(model: ModelSettings, encoding: Encoding) -> list[int]:
+    """Return how many inputs of each kind the network gets. Only `model=splines` has several kinds."""
+    module = preprocessing(model, encoding)
+    return module.widths if isinstance(module, TableFeatures) else [math.prod(encoding.row_shape)]
 
 
 class Classifier:
@@ -79,10 +66,9 @@ class Classifier:
     def __init__(
         self, model: ModelSettings, encoding: Encoding, class_count: int, device: torch.device, precision: Precision
     ) -> None:
-        table = ExpandTable(encoding.columns) if encoding.columns else None
-        self.preprocess = (table or Standardise(encoding.row_shape[-1])).to(device)
-        shape = (table.width,) if table else encoding.row_shape
-        architecture = find_architecture(model, shape, encoding.backbone)
+        self.preprocess = preprocessing(model, encoding).to(device)
+        shape = (sum(feature_widths(model, encoding)),) if encoding.columns else encoding.row_shape
+        architecture = find_architecture(model, encoding.row_shape, encoding.backbone)
         self.networks = [architecture.build(shape, class_count).to(device) for _ in range(model.networks)]
         self.network = Ensemble(self.networks) if model.networks > 1 else self.networks[0]
         self.network.to(memory_format=torch.channels_last)

@@ -47,6 +47,8 @@ class Encoding(Section):
     """Of a decoded image, a row of features, or a table's row with one number for each column."""
     columns: tuple[Column, ...] = ()
     backbone: BackboneSpec | None = None
+    numbers: Literal["standard", "robust"] = "standard"
+    """How a table's numbers are scaled: by their mean and deviation, or by their quantiles."""
 
     @property
     def frozen(self) -> bool:

@@ -23,8 +23,11 @@ PROTOCOL_VERSION = 2
 PACKAGE_VERSION = version("fedlnl")
 
 HELLO = "query.hello"
+COLUMNS = "query.columns"
 TRAIN = "train"
 EVALUATE = "evaluate"
+ANCHORS = "query.anchors"
+EVIDENCE = "query.evidence"
 FINISH = "query.finish"
 REFUSED = "query.refused"
 
@@ -36,6 +39,8 @@ WEIGHTS = "weights"
 SCALING = "scaling"
 ARRAYS = "arrays"
 FIRST_WEIGHTS = "first_weights"
+EARLY_WEIGHTS = "early_weights"
+VERDICT = "verdict"
 TALLY = "tally"
 
 KEEPS_STATE = "keeps_state"

@@ -27,6 +27,8 @@ class Architecture:
     """The smallest image side that it takes; 0 if it takes features too."""
     max_shift: int = 2
     """How many pixels augmentation may move an image."""
+    splines: bool = False
+    """Whether a table's features come with ramps and hinges."""
 
     @property
     def convolutional(self) -> bool:
@@ -90,6 +92,7 @@ def _resnet(name: str, shape: Shape, class_count: int) -> nn.Module:
 
 _OWN = {
     "linear": Architecture(_linear),
+    "splines": Architecture(_linear, splines=True),
     "mlp": Architecture(_mlp),
     "cnn": Architecture(_cnn, min_side=8),
     "convnet": Architecture(_convnet, min_side=6),

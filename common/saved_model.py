@@ -56,7 +56,8 @@ class SavedModel:
             with reading(path):
                 weights = safetensors.torch.load(path.read_bytes())
             preprocessing = description["preprocessing"]
-            scaling = {name: torch.tensor(preprocessing.pop(name)) for name in ("mean", "std")}
+            names = preprocessing.keys() - Encoding.model_fields.keys() | {"mean", "std"}
+            scaling = {name: torch.tensor(preprocessing.pop(name), dtype=torch.float64) for name in sorted(names)}
             return cls(
                 architecture=ModelSettings(**description["architecture"]),
                 classes=description["classes"],

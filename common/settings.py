@@ -124,6 +124,10 @@ class ModelSettings(Section):
     networks: Annotated[int, Field(ge=1, le=8)] = 1
     """How many such networks add up their logits. The method sets this, and it is no key of a config."""
 
+    @property
+    def is_linear(self) -> bool:
+        return self.head == "linear" if self.frozen else self.name in ("linear", "splines")
+
 
 class NoiseSettings(Section):
     name: str
@@ -182,6 +186,8 @@ class FederationSettings(Section):
     finish_timeout: PositiveFloat | None
     max_site_share: Annotated[float, Field(gt=0, le=1)]
     """The most that one site may weigh in a round's average."""
+    server_optimizer: Literal["auto", "plain", "stride", "averaging", "stride_and_averaging"] = "auto"
+    """How the sites' mean becomes the next model. With `auto`, the method chooses."""
     train_alone: Auto | bool = "auto"
     """Whether each site also trains a model on its own rows at the end, to report what it gained."""
 

@@ -22,6 +22,7 @@ federation:
   round_timeout: null
   finish_timeout: null
   max_site_share: 1.0
+  server_optimizer: auto
   train_alone: auto
 
 # The published optimiser. The paper's 3 "local iterations" are read as epochs, and it gives no weight decay.

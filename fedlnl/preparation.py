@@ -7,14 +7,13 @@ import torch
 
 from client.site_data import SiteData, split_site
 from common.backbones import restore_frozen
-from common.classifier import Tensors, copy_weights
+from common.classifier import Tensors, copy_weights, preprocessing
 from common.data.features import FeatureExtractor
 from common.data.labelled import encoding_of, read_checked
 from common.data.rows import Rows
 from common.devices import choose_device, seeded
 from common.encoding import Encoding
 from common.errors import InputError
-from common.models import find_architecture
 from common.pretrained import describe_backbone, fetch_backbone, wants_backbone
 from common.saved_model import SavedModel
 from common.seeds import derive_seed
@@ -143,7 +142,7 @@ def check_fit(settings: Settings, task: Task) -> None:
             f"federation.min_replies={federation.min_replies} is more than the {federation.round_size(sites)} sites "
             "of a round. Lower it."
         )
-    find_architecture(settings.model, shape, task.encoding.backbone)
+    preprocessing(settings.model, task.encoding)
     if settings.train.augment is True and len(shape) != 3:
         raise InputError("train.augment shifts and flips images, but the model trains on features. Leave it out.")
     build_strategy(settings, task)

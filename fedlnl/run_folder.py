@@ -24,6 +24,7 @@ _MAY_CHANGE = (
     "federation.rounds",
     "federation.evaluate_every",
     "federation.join_timeout",
+    "federation.train_alone",
     "device",
     "threads",
     "runtime.",

@@ -12,7 +12,7 @@ import torch
 
 from common.classifier import Tensors
 from common.errors import FedLNLError
-from common.files import FORMAT_VERSION, check_format, replacing
+from common.files import FORMAT_VERSION, check_format, replacing, write_bytes
 from server.strategies.fedavg import MethodState
 
 logger = logging.getLogger("fedlnl.server")
@@ -29,6 +29,8 @@ class Checkpoint:
     """The round and step of the last accepted reply, for each site that keeps state."""
     confusion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     """The last round's scores, which sites that have gone could not give again."""
+    verdict: Tensors = field(default_factory=dict)
+    """On the labels, if this round was the last. The same holds of it."""
 
     @property
     def rounds(self) -> int:
@@ -41,6 +43,7 @@ class CheckpointFolder:
     def __init__(self, folder: Path) -> None:
         self.origin_path = folder / "origin.json"
         self.served_path = folder / "served.json"
+        self._early = folder / "early.safetensors"
         self._latest = folder / "latest.safetensors"
         self._previous = folder / "previous.safetensors"
 
@@ -50,6 +53,7 @@ class CheckpointFolder:
     def save(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(state, group).items()}
+        tensors |= {f"verdict/{name}": tensor for name, tensor in checkpoint.verdict.items()}
         cells = np.nonzero(checkpoint.confusion)  # few of a large matrix's cells are filled
         tensors["scores/confusion"] = torch.from_numpy(np.stack([*cells, checkpoint.confusion[cells]]))
         progress = {
@@ -64,6 +68,17 @@ class CheckpointFolder:
             scratch.write_bytes(safetensors.torch.save(tensors, metadata))
             if self._latest.exists():
                 self._latest.replace(self._previous)
+
+    def save_early(self, weights: Tensors) -> None:
+        """Keep the model from before it could memorise rows. It never changes, so it has a file of its own."""
+        write_bytes(self._early, safetensors.torch.save(weights))
+
+    def load_early(self) -> Tensors:
+        """Return nothing if there is none, or if it is damaged: the final model can judge alone."""
+        try:
+            return safetensors.torch.load(self._early.read_bytes())
+        except (FileNotFoundError, safetensors.SafetensorError):
+            return {}
 
     def load(self) -> Checkpoint | None:
         damaged = []
@@ -87,7 +102,7 @@ class CheckpointFolder:
 
 
 def _read(path: Path) -> Checkpoint:
-    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores")}
+    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores", "verdict")}
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
         check_format(path, metadata["format_version"])
@@ -98,6 +113,7 @@ def _read(path: Path) -> Checkpoint:
     confusion = np.zeros((progress["classes"],) * 2, np.int64)
     rows, columns, counts = groups.pop("scores")["confusion"].numpy()
     confusion[rows, columns] = counts
+    verdict = groups.pop("verdict")
     state = MethodState(planned_rounds=progress["planned_rounds"], values=progress["values"], **groups)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
-    return Checkpoint(state, progress["history"], accepted, confusion)
+    return Checkpoint(state, progress["history"], accepted, confusion, verdict)

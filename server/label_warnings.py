@@ -1,64 +1,45 @@
-"""Where an estimate of label noise cannot be trusted, in plain words."""
+"""Where the verdict on the labels cannot be trusted, in plain words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from common.errors import listing
+from server.verdict import Verdict
 
 _FEWEST_ROWS = 30
-_NEAR_HALF = 0.45
 _NEAR_THE_DIAGONAL = 0.6
-_HARDLY_ANY, _UNEXPLAINED = 0.05, 0.1
 _RARELY_PREDICTED = 0.2
 
 
-@dataclass(frozen=True)
-class Evidence:
-    classes: Sequence[str]
-    transition: np.ndarray
-    labelled: np.ndarray
-    """About how many rows carry each label."""
-    predicted_shares: np.ndarray
-    wrong_share: float
-    disagreement: float
-    """The share of all rows on which the model and the label differ."""
-    trained: bool
-
-
-def label_warnings(evidence: Evidence) -> list[str]:
-    rows, matrix = evidence.labelled, evidence.transition
-    enough = rows >= _FEWEST_ROWS
+def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matrix: bool) -> list[str]:
+    """`rows` counts all sites' rows, of which the verdict may rest on a sample."""
+    shares, matrix = verdict.counts.sum(0) / verdict.counts.sum(), verdict.transition().numpy()
+    enough = (shares * rows).round() >= _FEWEST_ROWS
     rival = (matrix - np.diag(matrix.diagonal())).max(1)
-    unpredicted = enough & (evidence.predicted_shares < _RARELY_PREDICTED * rows / max(1, rows.sum()))
+    unpredicted = verdict.pairs.sum(1) < _RARELY_PREDICTED * shares * verdict.pairs.sum()
     by_class = {
-        "No site that trained has the label {}, so the model cannot learn or judge it.": rows == 0,
-        f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (rows > 0) & ~enough,
-        "The model hardly ever predicts {}, so the matrix cannot be trusted there.": unpredicted,
+        "No site that trained has the label {}, so the model cannot learn or judge it.": shares == 0,
+        f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
+        "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To find such rows, "
+        "use its probabilities with a lower threshold.": enough & unpredicted,
         "For {}, one wrong label is nearly as common as the right one. If it is in fact commoner, the model has "
         "swapped the two and the matrix cannot be trusted. Check a few of those rows by eye.": enough
         & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),
     }
     warnings = [
-        text.format(listing([f'"{evidence.classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
+        text.format(listing([f'"{classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
         for text, marked in by_class.items()
         if marked.any()
     ]
-    if not evidence.trained:
+    if verdict.pairs.trace() < verdict.pairs.sum() / 2:
         warnings.append(
-            "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds or "
-            "train.lr, or lower train.weight_decay."
+            "Even where the model is surest, it disagrees with half of the labels or more. Either they are wrong or "
+            "the model is too weak for this data, so the estimates cannot be trusted without a look at some rows."
         )
-    elif evidence.wrong_share > _NEAR_HALF:
+    if verdict.has_evidence and not has_matrix:
         warnings.append(
-            "About half of the labels or more look wrong, or the model is too weak for this data. The matrix cannot "
-            "be trusted without a look at some rows."
-        )
-    elif _HARDLY_ANY < evidence.wrong_share < evidence.disagreement - _UNEXPLAINED:
-        warnings.append(
-            f"The model disagrees with {evidence.disagreement:.0%} of the labels, but the estimate rests on the rows "
-            "that it is sure of. If the hard rows are mislabelled more often, as people tend to, the true share lies "
-            "between the two."
+            "This method learns no matrix, so its model absorbs many wrong labels, and its estimate is low. "
+            "method=fedlnl_plus finds more of them."
         )
     return warnings

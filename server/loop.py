@@ -16,15 +16,28 @@ from common.data.matrix import write_matrix
 from common.devices import seeded
 from common.errors import FedLNLError, InputError
 from common.files import write_json
-from common.messages import KEEPS_STATE, OUT_OF_MEMORY, Job, pack, values_in
+from common.messages import (
+    ARRAYS,
+    EARLY_WEIGHTS,
+    FIRST_WEIGHTS,
+    KEEPS_STATE,
+    OUT_OF_MEMORY,
+    VERDICT,
+    WEIGHTS,
+    Job,
+    pack,
+    values_in,
+)
 from common.saved_model import SavedModel
 from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
+from server.column_survey import survey_columns
 from server.evaluation import Evaluator
 from server.finish import Finish, training_alone
 from server.forms import ReplyForm
+from server.label_warnings import label_warnings
 from server.link import Link, OnReply, Replies
 from server.origin import Origin
 from server.results import Metrics, MetricsFile, summarise
@@ -34,6 +47,7 @@ from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
 from server.transport import Transport
+from server.verdict import Inquiry, Verdict, enough_sites
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -47,7 +61,8 @@ class TooFewReplies(FedLNLError):
 
 
 def build_strategy(settings: Settings, task: Task) -> Strategy:
-    return STRATEGIES[settings.method.name](Briefing(settings, task.classes, task.validation, task.known_transition))
+    briefing = Briefing(settings, task.classes, task.validation, task.known_transition, task.encoding)
+    return STRATEGIES[settings.method.name](briefing)
 
 
 class RoundLoop:
@@ -74,6 +89,7 @@ class RoundLoop:
         self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
         self._strategy.validate = self._evaluator.validate
         self._strategy.validation_loss = self._evaluator.validation_loss
+        self._strategy.weigh_evidence = self._weigh_evidence
 
     def run(self, on_round: OnRound) -> None:
         history = self._checkpoint.history
@@ -85,6 +101,8 @@ class RoundLoop:
         for server_round in range(len(history) + 1, self._settings.federation.rounds + 1):
             metrics = self._play_through(server_round) if self._roster.is_open else self._play(server_round, 0)
             self._checkpoint.history.append(metrics)
+            if server_round == self._settings.federation.rounds:
+                self._conclude()
             self._folder.save(self._checkpoint)
             metrics_file.append(metrics)
             logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
@@ -94,6 +112,7 @@ class RoundLoop:
     def _restore(self) -> None:
         self._checkpoint = self._folder.load() or Checkpoint(self._new_state())
         self._strategy.attach(self._checkpoint.state, self._roster.members)
+        self._strategy.verdict = Verdict.of(self._checkpoint.verdict) if self._checkpoint.verdict else None
 
     def _new_state(self) -> MethodState:
         settings, task, cpu = self._settings, self._task, torch.device("cpu")
@@ -113,11 +132,16 @@ class RoundLoop:
             roster.admit = origin.admit
         if roster.is_open and self._checkpoint.rounds < federation.rounds:
             roster.gather(federation.quorum, federation.join_timeout)
-        origin = origin or Origin.create(
-            path, self._task, roster.members, self._task.scaling or roster.moments.scaling()
-        )
+        origin = origin or Origin.create(path, self._task, roster.members, self._task.scaling or self._scaling())
         roster.admit = origin.admit
         return origin
+
+    def _scaling(self) -> Tensors:
+        encoding, moments = self._task.encoding, self._roster.moments.scaling()
+        if encoding.numbers == "standard":
+            return moments
+        timeout = self._settings.federation.round_timeout
+        return survey_columns(moments, encoding.standardised, self._roster.members, self._transport, timeout)
 
     def _play_through(self, server_round: int) -> Metrics:
         """Repeat a round until enough sites have answered. Each attempt starts from the checkpoint."""
@@ -156,8 +180,11 @@ class RoundLoop:
                     accepted[name] = server_round, step
             return replies.good
 
+        self._strategy.verdict, self._checkpoint.verdict, was_early = None, {}, not self._strategy.may_memorise()
         trained = self._strategy.play_round(server_round, transport.grid, send)
         require(len(answered), len(answered | faults.keys()), faults)
+        if was_early and self._strategy.may_memorise():
+            self._folder.save_early(self._strategy.model_weights())
         due = server_round % federation.evaluate_every == 0 or server_round == federation.rounds
         scores = self._score(server_round) if due else {"accuracy": None, "balanced_accuracy": None}
         return {
@@ -192,7 +219,30 @@ class RoundLoop:
         place = server_round, 0, 0
         return self._link.exchange(requests, form, place, self._checkpoint.accepted, timeout, on_good).good
 
+    def _weigh_evidence(self) -> Verdict | None:
+        strategy, sites = self._strategy, enough_sites(self._roster.members, self._settings.seed)
+        ask = partial(self._ask, self._checkpoint.rounds, self._settings.federation.round_timeout)
+        inquiry = Inquiry(sites, len(self._task.classes), strategy.final_arrays(), ask)
+        return inquiry.conclude(strategy.model_weights(), self._folder.load_early() if strategy.may_memorise() else {})
+
+    def _conclude(self) -> None:
+        """Reach the verdict on the labels. A method may choose its model by it, which is then scored again."""
+        strategy, checkpoint, before = self._strategy, self._checkpoint, self._strategy.model_weights()
+        strategy.verdict = self._weigh_evidence()
+        checkpoint.verdict = strategy.verdict.tensors() if strategy.verdict else {}
+        if not all(torch.equal(before[name], each) for name, each in strategy.model_weights().items()):
+            checkpoint.history[-1] |= self._score(checkpoint.rounds)
+
+    def _warnings(self) -> list[str]:
+        strategy, rows = self._strategy, sum(each.rows + each.held_out for each in self._roster.members.values())
+        if strategy.verdict is None:
+            return strategy.warnings()
+        has_matrix = strategy.transition() is not None
+        return strategy.warnings() + label_warnings(strategy.verdict, self._task.classes, rows, has_matrix)
+
     def _finish(self) -> None:
+        if self._strategy.verdict is None:  # no site answered, or a resume has made an earlier round the last
+            self._conclude()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
         weights, scaling, transition = self._strategy.model_weights(), self._origin.scaling, self._strategy.transition()
         model = SavedModel(
@@ -206,7 +256,7 @@ class RoundLoop:
         positive = positive_class(checkpoint.confusion.sum(1))
         site_scores = SiteScores(len(task.classes), positive)
         request, ask = self._finish_request(weights, positive), partial(self._ask, checkpoint.rounds)
-        finish = Finish(self._roster, request, site_scores, ask, self._strategy.warnings)
+        finish = Finish(self._roster, request, site_scores, ask, self._warnings)
         timeout = settings.federation.finish_timeout
         if self._roster.is_open:
             sites = finish.with_whoever_comes(self._folder.served_path, checkpoint.rounds, timeout)
@@ -222,7 +272,11 @@ class RoundLoop:
         values |= {} if positive is None else {"positive": positive}
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
-        return pack(values, weights=weights, arrays=self._strategy.final_arrays(), first_weights=first)
+        groups = {WEIGHTS: weights, ARRAYS: self._strategy.final_arrays(), FIRST_WEIGHTS: first}
+        if verdict := self._strategy.verdict:
+            early = self._folder.load_early() if verdict.by_early_model else {}
+            groups |= {VERDICT: verdict.for_sites(), EARLY_WEIGHTS: early}
+        return pack(values, **groups)
 
 
 def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:

@@ -23,4 +23,4 @@ class PooledMoments:
         std = np.sqrt((squares + between_sites).sum(0) / total)
         # A constant feature is only centred. Its deviation is rounding error, which must not be blown up.
         std[std <= 1e-12 * np.abs(mean) + 1e-30] = 1
-        return {"mean": torch.from_numpy(mean).float(), "std": torch.from_numpy(std).float()}
+        return {"mean": torch.from_numpy(mean), "std": torch.from_numpy(std)}

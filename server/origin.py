@@ -36,7 +36,7 @@ class Origin:
     @classmethod
     def load(cls, path: Path) -> Self:
         stored = read_json(path)
-        scaling = {name: torch.tensor(values) for name, values in stored["scaling"].items()}
+        scaling = {name: torch.tensor(values, dtype=torch.float64) for name, values in stored["scaling"].items()}
         encoding = Encoding(**stored["encoding"]) if stored.get("encoding") else None
         return cls(path, stored["job_id"], stored["fingerprints"], scaling, encoding)
 

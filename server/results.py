@@ -46,7 +46,9 @@ def summarise(
     estimates = [(site["wrong_share"], site["rows"]) for site in sites.values() if site["wrong_share"] is not None]
     scored = [metrics["accuracy"] for metrics in history if metrics["accuracy"] is not None]
     recall_shares = confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
-    label_confusions = [] if transition is None else largest_confusions(transition.numpy(), classes, "labelled_as")
+    # Some methods learn a matrix from right labels too, and it then shows only their model's mistakes.
+    is_shown = transition is not None and any(share for share, _ in estimates)
+    label_confusions = largest_confusions(np.asarray(transition), classes, "labelled_as") if is_shown else []
     positive = positive_class(confusion.sum(1))
     return {
         "method": settings.method.name,

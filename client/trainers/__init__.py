@@ -4,6 +4,7 @@ from client.trainers.dividemix import DivideMixTrainer
 from client.trainers.fedavg import Trainer
 from client.trainers.fedcorr import FedCorrTrainer
 from client.trainers.fedlnl import FedLNLTrainer
+from client.trainers.fedlnl_linear import FedLNLLinearTrainer
 from client.trainers.fedlnl_plus import FedLNLPlusTrainer
 from client.trainers.fedlsr import FedLSRTrainer
 from client.trainers.fedprox import FedProxTrainer
@@ -19,6 +20,7 @@ _OWN: dict[str, type[Trainer]] = {
     "fedcorr": FedCorrTrainer,
     "fedlnl": FedLNLTrainer,
     "fedlnl_g": FedLNLGTrainer,
+    "fedlnl_linear": FedLNLLinearTrainer,
     "fedlnl_plus": FedLNLPlusTrainer,
     "fedlsr": FedLSRTrainer,
     "fedprox": FedProxTrainer,

@@ -1,5 +1,6 @@
 """FedAvg (McMahan et al., AISTATS 2017): cross-entropy on the given labels. Other trainers override what differs."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -12,11 +13,11 @@ from client.batches import Batch
 from client.label_issues import Judgement
 from client.scoring import Outputs, shared_outputs
 from client.training import Descent, Shuffler
+from client.verdict import Examination
 from client.visit import Visit
 from common.classifier import Tensors
-from common.messages import ARRAYS, pack, tensors_in
+from common.messages import pack
 from common.settings import MethodOptions
-from common.transition import judge_labels
 
 
 class Trainer:
@@ -63,10 +64,11 @@ class Trainer:
         return alone_logits(visit, rows)
 
     @classmethod
+    def judging_logits(cls, visit: Visit) -> Iterator[Tensor]:
+        """Yield the logits that the labels are judged by, for all of the site's rows, a block at a time."""
+        return (logits for _, logits in visit.classifier.outputs(visit.site.data.rows))
+
+    @classmethod
     def judge(cls, visit: Visit) -> Judgement:
-        """Judge the site's labels with the final model, and the strategy's `final_arrays`."""
-        transition = tensors_in(visit.content, ARRAYS).get("transition")
-        chances, predicted = visit.classifier.scan(
-            visit.site.data.rows, lambda logits, labels: judge_labels(logits.softmax(1), transition, labels)
-        )
-        return Judgement(chances.numpy(), predicted.numpy())
+        """Judge the site's labels by those logits, and by the federation's verdict."""
+        return Examination(visit, cls.judging_logits).judgement()

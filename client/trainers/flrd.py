@@ -38,7 +38,7 @@ class FLRDTrainer(Trainer):
 
     @classmethod
     def judge(cls, visit: Visit) -> Judgement:
-        """Rank by relevance. Its scale differs between sites, so the flags and the wrong share come from the model."""
+        """Rank by relevance. Its scale differs between sites, so the flags and the share come from the verdict."""
         return replace(super().judge(visit), scores=_rewarded(visit).relevance(visit.site.data.rows).numpy())
 
 

@@ -58,7 +58,7 @@ def encoding_of(data: DataSettings) -> Encoding:
         side = int(data.image_size or 0)
         return Encoding(input_shape=(side, side, 3))
     columns = shared_columns(data.columns)
-    return Encoding(input_shape=(len(columns),), columns=columns)
+    return Encoding(input_shape=(len(columns),), columns=columns, numbers="robust")
 
 
 def read_checked(path: Path, data: DataSettings, site: str) -> Labelled:

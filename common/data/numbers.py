@@ -52,7 +52,7 @@ def choose_style(own: set[str], others: Iterable[set[str]]) -> str | None:
 
 
 def parse_numbers(cells: pd.Series, style: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return float32 values with NaN where a cell is missing or wrong, and which cells are wrong."""
+    """Return float64 values with NaN where a cell is missing or wrong, and which cells are wrong."""
     missing = is_missing(cells) | np.asarray(cells.str.lower() == "none")
     scale: np.ndarray | float = 1.0
     if style == "point" and (np.asarray(cells.str.fullmatch(_PLAIN)) | missing).all():
@@ -65,7 +65,5 @@ def parse_numbers(cells: pd.Series, style: str) -> tuple[np.ndarray, np.ndarray]
     exact = (
         pa.array(cells.where(readable, "nan").str.removeprefix("+")).cast(pa.float64()).to_numpy(zero_copy_only=False)
     )
-    with np.errstate(over="ignore"):
-        values = (exact / scale).astype(np.float32)
-    finite = np.isfinite(values)
-    return np.where(finite, values, np.float32("nan")), ~finite & ~missing
+    finite = np.abs(values := exact / scale) <= np.finfo(np.float32).max
+    return np.where(finite, values, np.nan), ~finite & ~missing

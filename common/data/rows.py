@@ -23,7 +23,7 @@ class Rows:
     """A selection from a store of inputs. Selecting again copies no input, and many sites can share one store."""
 
     store: Store
-    """uint8 images (M, H, W, C) or float32 features (M, F), in which NaN marks a table's missing number."""
+    """uint8 images (M, H, W, C), float32 features (M, F), or a float64 table in which NaN marks a missing number."""
     positions: np.ndarray
     """(N,) where each row stands in the store."""
     labels: np.ndarray
@@ -50,6 +50,10 @@ class Rows:
         """Return a copy in memory."""
         return self.store[self.positions]
 
+    def column(self, place: int) -> np.ndarray:
+        """Return a copy of one of a table's columns."""
+        return np.asarray(self.store)[self.positions, place]
+
     def blocks(self, size: int = 0) -> Iterator[Self]:
         """Cover the rows in pieces that are small enough to copy."""
         size = size or max(1, _BLOCK_VALUES // math.prod(self.shape))
@@ -61,7 +65,8 @@ class Rows:
             digest.update(self.store.names[self.positions].tobytes())
         else:
             for block in self.blocks():
-                digest.update(block.inputs.data)
+                inputs = block.inputs  # a table as float32, which is what stored fingerprints are of
+                digest.update((inputs.astype(np.float32) if inputs.dtype == np.float64 else inputs).data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()[:16]
 

@@ -58,11 +58,11 @@ class ColumnFinder:
 
 
 def encode_table(finder: ColumnFinder, columns: Sequence[Column], decimal: str, used: np.ndarray) -> np.ndarray:
-    """Return (N, columns) float32: numbers with NaN for missing ones, and categories by their place.
+    """Return (N, columns) float64: numbers with NaN for missing ones, and categories by their place.
 
     Only cells of the rows that are `used` can be at fault.
     """
-    rows = np.zeros((len(finder.table), len(columns)), np.float32)
+    rows = np.zeros((len(finder.table), len(columns)))
     found = {column.name: cells for column in columns if (cells := finder.require(column.name)) is not None}
     numeric = [column.name for column in columns if column.categories is None and column.name in found]
     shown = {name: numbers.styles_shown(found[name][used]) for name in numeric}

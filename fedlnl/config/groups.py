@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from common.errors import InputError, suggest
 from common.files import read_text
 from common.plugins import METHODS, MODELS, Installed
+from fedlnl.config.retired import retired_defaults
 
 # Found by its place, since `conf` is also what most Hydra users call a folder of their own.
 CONF = Path(__file__).resolve().parents[2] / "conf"
@@ -41,6 +42,7 @@ def defaults_for(choices: Mapping[str, str]) -> dict[str, Any]:
     )
     defaults |= {group: dict(_defaults_of(group, name)) for group, name in foreign.items()}
     defaults.pop("sweep", None)
+    defaults["method"] |= retired_defaults(defaults["method"]["name"])
     for section, values in defaults.pop("by_method", {}).get(defaults["method"]["name"], {}).items():
         defaults[section] |= values
     # An experiment's constants are for its own choices, which the user may have replaced.
@@ -69,7 +71,7 @@ def _defaults_of(group: str, name: str) -> dict[str, Any]:
     if name not in _own_options(group):
         path = getattr(_PLUG_INS[group][name], "config", None)
     stored = yaml.safe_load(read_text(Path(path))) if path else None
-    return {**(stored or {}), "name": name}
+    return {**(stored or {}), **(retired_defaults(name) if group == "method" else {}), "name": name}
 
 
 def choices_with_key(group: str, key: str) -> list[str]:

@@ -12,13 +12,29 @@ from client.trainers import TRAINERS
 from common.errors import InputError, suggest
 from common.settings import Settings
 from fedlnl.config.groups import GROUPS, choices_with_key, defaults_for
+from fedlnl.config.retired import without_retired_defaults
 from fedlnl.config.sources import MAPS, Flat, flatten, from_file
 from server.strategies import STRATEGIES
 
+_ROUNDS = "federation.rounds"
+
 
 def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
-    """Later sources win: conf/, then the experiment, then the file, then the overrides."""
+    """Later sources win: conf/, then the experiment, then the file, then the overrides.
+
+    `method=auto` is fedlnl_linear for a linear model, unless a `method.*` key is given, and otherwise fedlnl_plus.
+    """
     stored = from_file(file) if file else {}
+    if (stored | overrides).get("method.name") != "auto":
+        return _merge(stored, overrides, file)
+    settings = _merge(stored, overrides | {"method.name": "fedlnl_plus"}, file)
+    has_options = any(key.startswith("method.") and key != "method.name" for key in stored | overrides)
+    if has_options or not settings.model.is_linear:
+        return settings
+    return _merge(stored, overrides | {"method.name": "fedlnl_linear"}, file)
+
+
+def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     choices = _choices(stored | overrides)
     merged = defaults_for(choices)
     for key, value in stored.items():
@@ -27,16 +43,20 @@ def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
         replaced = group in GROUPS and stored.get(f"{group}.name") not in (None, merged[group]["name"])
         if not replaced or key.split(".")[1] in merged[group]:
             _assign(merged, key, value, f"{file}: ")
+    method = merged["method"]["name"]
+    # A number of rounds that was written for another method says nothing of one that solves its model.
+    if (own := STRATEGIES[method].rounds_needed) and not (stored.get("method.name") == method and _ROUNDS in stored):
+        merged["federation"]["rounds"] = own
     for key, value in overrides.items():
         _assign(merged, key, value, "")
     return check_settings(merged)
 
 
 def check_settings(values: dict[str, Any]) -> Settings:
-    method = dict(values["method"])
     with _explaining("method."):
+        method = without_retired_defaults(values["method"])
         for side in (STRATEGIES[method["name"]], TRAINERS[method["name"]]):
-            method |= side.Options.model_validate(values["method"]).model_dump(mode="json", exclude_unset=True)
+            method |= side.Options.model_validate(method).model_dump(mode="json", exclude_unset=True)
     with _explaining(""):
         return Settings.model_validate(values | {"method": method})
 

@@ -72,6 +72,7 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
     assert path
     data, device = read_site(path, settings.data, name, not bundle.facts["holds_out"]), choose_device(settings.device)
     encoding = encoding_of(settings.data).model_copy(update={"backbone": bundle.encoding.backbone})
+    encoding = encoding.with_preprocessing_of(bundle.encoding)
     frozen = bundle.backbone_weights() if encoding.frozen else {}
     progress_logger.info("%s has %s", name, count(len(data.ids), "usable row"))
 

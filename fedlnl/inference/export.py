@@ -45,12 +45,13 @@ class _Whole(nn.Module):
 def export_onnx(run: Path, out: Path) -> float:
     """Write the file, and return the largest difference between its probabilities and PyTorch's on sample rows."""
     saved = SavedModel.load(run)
-    whole, sample = _Whole(saved).eval(), _sample_rows(saved)
+    whole, sample, wide = _Whole(saved).eval(), _sample_rows(saved), _needs_float64(saved)
+    dtype = torch.float64 if saved.encoding.columns else torch.float32
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             whole,
-            (torch.tensor(sample[:3], dtype=torch.float32),),
+            (torch.tensor(sample[:3], dtype=dtype),),
             input_names=[_ROWS],
             output_names=["probabilities"],
             dynamic_shapes=({0: "batch"},),
@@ -60,21 +61,28 @@ def export_onnx(run: Path, out: Path) -> float:
         )
     assert program
     model = program.model_proto
-    _add_preprocessing(model, saved.encoding)
+    _add_preprocessing(model, saved.encoding, wide)
     _add_labels(model, list(saved.classes))
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
     content = model.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with torch.no_grad():
-        expected = whole(torch.tensor(sample, dtype=torch.float32)).numpy()
-    difference = float(np.abs(session.run(["probabilities"], _feed(sample, saved.encoding))[0] - expected).max())
+        expected = whole(torch.tensor(sample, dtype=dtype)).numpy()
+    difference = float(np.abs(session.run(["probabilities"], _feed(sample, saved.encoding, wide))[0] - expected).max())
     if not difference <= _TOLERANCE:
         raise FedLNLError(
             f"The export's probabilities are off by {difference:.2g}, so it was not written. Use `predict`."
         )
     write_bytes(out, content)
     return difference
+
+
+def _needs_float64(saved: SavedModel) -> list[bool]:
+    """A column's input is float32, unless that is too coarse for its spread, as it is for a timestamp."""
+    centres, scales = (saved.scaling[name].numpy() for name in ("mean", "std"))
+    too_coarse = np.spacing(np.abs(centres).astype(np.float32)) > _TOLERANCE * scales
+    return list(too_coarse & (saved.encoding.numbers == "robust"))
 
 
 def _sample_rows(saved: SavedModel) -> np.ndarray:
@@ -95,24 +103,24 @@ def _input_name(column: Column) -> str:
     return f"{column.name}_" if column.name in ("label", "probabilities") else column.name
 
 
-def _feed(rows: np.ndarray, encoding: Encoding) -> dict[str, np.ndarray]:
+def _feed(rows: np.ndarray, encoding: Encoding, wide: list[bool]) -> dict[str, np.ndarray]:
     if not encoding.columns:
         return {"images" if rows.ndim == 4 else "features": rows}
     return {
-        _input_name(column): values.copy()
+        _input_name(column): values.astype(np.float64 if is_wide else np.float32)
         if column.categories is None
         else np.array([*column.categories, "\1unlisted", ""], object)[values.astype(int)]
-        for column, values in zip(encoding.columns, rows.T, strict=True)
+        for column, values, is_wide in zip(encoding.columns, rows.T, wide, strict=True)
     }
 
 
-def _add_preprocessing(model: onnx.ModelProto, encoding: Encoding) -> None:
+def _add_preprocessing(model: onnx.ModelProto, encoding: Encoding, wide: list[bool]) -> None:
     """Replace the graph's input with the ones that a user has at hand."""
     # The exporter's own names, such as `view` or `softmax`, must not meet a column's.
     onnx.compose.add_prefix_graph(model.graph, "network/", rename_inputs=False, rename_outputs=False, inplace=True)
     graph, shape = model.graph, encoding.input_shape
     if encoding.columns:
-        inputs, nodes = _table_input(encoding.columns)
+        inputs, nodes = _table_input(encoding.columns, wide)
         graph.initializer.append(numpy_helper.from_array(np.array([1]), "fedlnl/axis"))
         model.opset_import.append(helper.make_opsetid("ai.onnx.ml", _ML_OPSET))
     elif len(shape) == 3:
@@ -141,16 +149,20 @@ def _add_preprocessing(model: onnx.ModelProto, encoding: Encoding) -> None:
     graph.node.extend(nodes)
 
 
-def _table_input(columns: tuple[Column, ...]) -> tuple[list[onnx.ValueInfoProto], list[onnx.NodeProto]]:
+def _table_input(
+    columns: tuple[Column, ...], wide: list[bool]
+) -> tuple[list[onnx.ValueInfoProto], list[onnx.NodeProto]]:
     inputs, nodes = [], []
     for place, column in enumerate(columns):
         name = _input_name(column)
-        kind = TensorProto.FLOAT if column.categories is None else TensorProto.STRING
+        number = TensorProto.DOUBLE if wide[place] else TensorProto.FLOAT
+        kind = number if column.categories is None else TensorProto.STRING
         inputs.append(helper.make_tensor_value_info(name, kind, ["batch"]))
         if column.categories is not None:
             nodes.append(_category_lookup(name, f"fedlnl/code{place}", column.categories))
             name = f"fedlnl/code{place}"
-        nodes.append(helper.make_node("Unsqueeze", [name, "fedlnl/axis"], [f"fedlnl/column{place}"]))
+        nodes.append(helper.make_node("Cast", [name], [f"fedlnl/number{place}"], to=TensorProto.DOUBLE))
+        nodes.append(helper.make_node("Unsqueeze", [f"fedlnl/number{place}", "fedlnl/axis"], [f"fedlnl/column{place}"]))
     joined = helper.make_node("Concat", [f"fedlnl/column{place}" for place in range(len(columns))], [_ROWS], axis=1)
     return inputs, [*nodes, joined]
 

@@ -2,15 +2,18 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from common.data.labelled import Labelled, read_labelled
+from common.data.labelled import Labelled, encoding_of, read_labelled
 from common.data.problems import Problems
+from common.encoding import Column
 from common.errors import InputError, count, listing, suggest
+from common.histograms import wild_values
 from common.settings import OTHER_DATA, DataSettings, Settings
 from fedlnl.onboarding.draft import complete_settings
 from fedlnl.onboarding.profile import site_name
@@ -33,6 +36,7 @@ def check_site(path: Path, settings: Settings, site: str | None) -> dict[str, An
         if not any(problem.kind == "missing_column" for problem in problems.found):
             _check_class_sizes(labelled, data.classes or [], problems)
             _check_duplicates(labelled, problems)
+            _check_wild_values(labelled, encoding_of(data).columns, problems)
     listed = [asdict(problem) for severity in ("error", "warning") for problem in problems.of(severity)]
     return {"site": site, "ok": not problems.of("error"), "usable_rows": rows, "problems": listed}
 
@@ -65,6 +69,18 @@ def _check_class_sizes(labelled: Labelled, classes: list[str], problems: Problem
         if sizes[place] < _FEWEST_ROWS_IN_A_CLASS
     ]:
         problems.warn("tiny_class", f"Some classes have very few rows here: {listing(tiny, 10)}. Check their labels.")
+
+
+def _check_wild_values(labelled: Labelled, columns: Sequence[Column], problems: Problems) -> None:
+    for place, column in enumerate(columns):
+        values = labelled.rows.column(place)
+        if column.categories is None and len(rows := np.flatnonzero(wild_values(values))):
+            cells = listing(f"{values[row]:g} (id {labelled.ids[row]})" for row in rows.tolist())
+            problems.warn(
+                "wild_value",
+                f'Column "{column.name}" has {count(len(rows), "value")} far from all others: {cells}. Training '
+                'limits their weight. If one is a slip or a code for "unknown", correct it or empty the cell.',
+            )
 
 
 def _check_duplicates(labelled: Labelled, problems: Problems) -> None:

@@ -15,8 +15,10 @@ from common.data.names import NameIndex, fold, fold_column
 from common.data.tables import shared_columns
 from common.errors import InputError, count, listing
 from common.settings import DataSettings, Settings
+from common.table_features import SplineFeatures
 from fedlnl.config.resolve import check_settings
 from fedlnl.onboarding.profile import FEWEST_ROWS_SHOWN, ColumnProfile, Profile, count_values, describe
+from server.strategies.fedlnl_linear import MOST_FEATURES, MOST_WEIGHTS
 
 logger = logging.getLogger("fedlnl")
 
@@ -24,6 +26,11 @@ _LARGEST_STORED_SIDE = 224
 # A model and its matrix need some thousands of steps to settle, however few rows a site has.
 _STEPS_IN_ALL, _MOST_STEPS_IN_A_VISIT = 4000, 400
 _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 300
+_MOST_ROWS_SOLVED = 50_000
+"""With more rows than this, a network has enough to learn its own features from."""
+_BACKBONE_FEATURES = 768
+_PICTURES_MEMORISED, _MOST_PICTURE_CLASSES = 2 * _BACKBONE_FEATURES, MOST_WEIGHTS // _BACKBONE_FEATURES
+"""A linear head can fit any labels of twice as many rows as it has features (Cover, 1965), and so hide wrong ones."""
 _LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
 
 
@@ -52,9 +59,9 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     return draft
 
 
-def draft_training(sites: Sequence[Profile], classes: int) -> dict[str, Any]:
-    """Choose the model, and the length of training from the sites' sizes."""
-    rows = [site.rows for site in sites]
+def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[str, Any]:
+    """Choose the method and the model by the data's size. The rounds and the pace suit any method that takes steps."""
+    rows, classes = [site.rows for site in sites], len(data["classes"])
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)
@@ -64,8 +71,14 @@ def draft_training(sites: Sequence[Profile], classes: int) -> dict[str, Any]:
         # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
         # Among many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
         pace = {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
-        return {"model": model, "federation": {"rounds": rounds}, "train": train | pace}
-    return {"model": {"name": "mlp"}, "federation": {"rounds": rounds}, "train": train}
+        method = {"method": "auto"} if sum(rows) <= _PICTURES_MEMORISED and classes <= _MOST_PICTURE_CLASSES else {}
+        return method | {"model": model, "federation": {"rounds": rounds}, "train": train | pace}
+    columns = shared_columns(data["columns"])
+    features = sum(SplineFeatures(columns).widths)
+    if sum(rows) > _MOST_ROWS_SOLVED or features > MOST_FEATURES or features * classes > MOST_WEIGHTS:
+        return {"model": {"name": "mlp"}, "federation": {"rounds": rounds}, "train": train}
+    solved = {"method": "auto", "model": {"name": "splines"}}
+    return solved | {"federation": {"rounds": rounds}, "train": train}
 
 
 def complete_settings(settings: Settings) -> Settings:

@@ -61,7 +61,7 @@ def write_config(paths: Sequence[Path], test: Path | None, label: str | None, id
         return Path(os.path.relpath(path, out.parent)).as_posix() if path in described else None
 
     places = {"sites": {profile.site: located(path) for path, profile in sites.items()}, "test": located(test)}
-    training = draft_training(list(sites.values()), len(draft.data["classes"]))
+    training = draft_training(list(sites.values()), draft.data)
     config = {"data": {"name": draft.data["name"], **places, **draft.data}, **training}
     heading = _HEADING.format(site=next(iter(sites.values())).site)
     kept = _save(

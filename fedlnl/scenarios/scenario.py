@@ -73,7 +73,7 @@ def build_scenario(settings: Settings) -> Scenario:
     validation = dataset.validation or dataset.train[aside]
     if data.validation:
         validation = read_checked(data.validation, data, "validation").rows
-    encoding = Encoding(input_shape=dataset.train.shape, columns=dataset.columns)
+    encoding = encoding_of(data) if dataset.columns else Encoding(input_shape=dataset.train.shape)
     task = Task(dataset.classes, encoding, list(sites), dataset.test, validation or None)
     if not dataset.labels_are_true:
         return Scenario(task, sites, None)

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from common.errors import InputError
 from common.settings import DataSettings, Settings
 from fedlnl.config.groups import GROUPS, choices_with_key, sweep_of
 from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.retired import retired_defaults
 from fedlnl.config.sources import LIST_KEYS, PATH_KEYS, Flat, flatten, from_values, from_words, load_yaml
 from fedlnl.onboarding.draft import complete_settings
 from fedlnl.run_folder import fixed_settings
@@ -128,13 +130,17 @@ def _combinations(cases: Sequence[Case], axes: Axes, typed: Axes) -> Iterator[tu
 
 def _applicable(given: Flat, config: Path | None) -> Flat:
     """Drop the keys of other choices, so that `noise=none,pair noise.rate=0.2,0.4` makes three runs."""
+    with suppress(InputError):
+        resolve_settings(given, config)
+        return given
     choosing = {key: value for key, value in given.items() if key.removesuffix(".name") in (*GROUPS, "experiment")}
     chosen = resolve_settings(choosing, config).as_dict()
 
     def belongs_elsewhere(key: str) -> bool:
         group, _, name = key.partition(".")
         name = name.partition(".")[0]
-        return group in GROUPS and name not in chosen[group] and bool(choices_with_key(group, name))
+        takers = choices_with_key(group, name) if group in GROUPS and name not in chosen[group] else []
+        return bool(takers) and chosen[group]["name"] not in takers
 
     return {key: value for key, value in given.items() if not belongs_elsewhere(key)}
 
@@ -142,6 +148,10 @@ def _applicable(given: Flat, config: Path | None) -> Flat:
 def _name(settings: Settings, swept: Sequence[str]) -> str:
     flat = flatten(settings.as_dict())
     identity = fixed_settings(settings) | {key: flat.get(key) for key in ("federation.rounds", *swept) if key in flat}
+    # So that a sweep which an earlier release began keeps its runs.
+    identity = flatten(retired_defaults(settings.method.name), "method.") | identity
+    if settings.federation.server_optimizer == "auto":
+        identity.pop("federation.server_optimizer", None)
     for key, value in identity.copy().items():
         if value and (key in PATH_KEYS or key.startswith(("data.sites.", "data.corrections."))):
             identity[f"{key} holds"] = [

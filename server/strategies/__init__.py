@@ -5,6 +5,7 @@ from server.strategies.dividemix import DivideMixStrategy
 from server.strategies.fedavg import Strategy
 from server.strategies.fedcorr import FedCorrStrategy
 from server.strategies.fedlnl import FedLNLStrategy
+from server.strategies.fedlnl_linear import FedLNLLinearStrategy
 from server.strategies.fedlnl_plus import FedLNLPlusStrategy
 from server.strategies.flrd import FLRDStrategy
 from server.strategies.gradient_matrix import MatrixStrategy, SAdaptationStrategy
@@ -17,6 +18,7 @@ _OWN: dict[str, type[Strategy]] = {
     "fedcorr": FedCorrStrategy,
     "fedlnl": FedLNLStrategy,
     "fedlnl_g": MatrixStrategy,
+    "fedlnl_linear": FedLNLLinearStrategy,
     "fedlnl_plus": FedLNLPlusStrategy,
     "fedlsr": Strategy,
     "fedprox": Strategy,

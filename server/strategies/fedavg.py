@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import torch
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy as FlowerStrategy
@@ -14,14 +15,19 @@ from torch import Tensor
 
 from common.classifier import Tensors
 from common.data.rows import Rows
+from common.encoding import Encoding
 from common.messages import ARRAYS, TRAIN, WEIGHTS, pack, tensors_in, to_record, to_tensors, values_in
 from common.seeds import generator
 from common.settings import MethodOptions, Settings
 from server.averaging import site_shares, weighted_average
 from server.forms import ArrayForm, ReplyForm, forms_of_weights
+from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, lengthen
 from server.roster import Member
+from server.verdict import Verdict
 
 logger = logging.getLogger("fedlnl.server")
+
+_MEAN, _PROGRESS = "mean/", "progress"
 
 
 class Send(Protocol):
@@ -37,6 +43,7 @@ class Briefing:
     classes: Sequence[str]
     validation: Rows | None
     known_transition: np.ndarray | None
+    encoding: Encoding | None = None
 
 
 @dataclass
@@ -59,6 +66,8 @@ class Strategy(FlowerStrategy):
     """The `method.*` keys that the server reads."""
     networks: ClassVar[int] = 1
     """How many networks the method trains. The model is their ensemble."""
+    rounds_needed: ClassVar[int | None] = None
+    """The default of `federation.rounds`, for a method that is done after so many whatever the data."""
 
     state: MethodState
     members: Mapping[str, Member]
@@ -66,6 +75,10 @@ class Strategy(FlowerStrategy):
     """Returns the accuracy of some weights on `briefing.validation`. The loop supplies it."""
     validation_loss: Callable[[Tensors], float]
     """The same for their cross-entropy."""
+    weigh_evidence: Callable[[], Verdict | None]
+    """Asks the sites whether the present model shows wrong labels. The loop supplies it."""
+    verdict: Verdict | None = None
+    """The loop sets it once the last round is played."""
 
     def __init__(self, briefing: Briefing) -> None:
         """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""
@@ -92,10 +105,26 @@ class Strategy(FlowerStrategy):
 
     def model_weights(self) -> Tensors:
         """Return the weights that are scored and saved."""
-        return self.state.weights
+        return {name: self.state.private.get(_MEAN + name, last) for name, last in self.state.weights.items()}
+
+    def own_optimizer(self) -> ServerOptimizer:
+        """Return what `federation.server_optimizer=auto` means for this method."""
+        return SERVER_OPTIMIZERS["plain"]
+
+    def may_memorise(self) -> bool:
+        """Whether further training may learn single rows. The loop keeps the first model of which this is true."""
+        return self.progress.passes >= PASSES_TO_KNOW_ROWS
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(*self.state.private.get(_PROGRESS, torch.zeros(0)).tolist())
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self.state.private[_PROGRESS] = torch.tensor(progress, dtype=torch.float64)
 
     def final_arrays(self) -> Tensors:
-        """Return what the sites judge their labels with."""
+        """Return what the sites get beside the weights, when they judge their labels."""
         return {} if (transition := self.transition()) is None else {"transition": transition}
 
     def warnings(self) -> list[str]:
@@ -119,9 +148,21 @@ class Strategy(FlowerStrategy):
 
     def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
         weights, metrics = self.aggregate_train(server_round, replies.values())
-        self.state.weights = to_tensors(weights)
+        self._advance(server_round, to_tensors(weights), [values_in(each.content)["rows"] for each in replies.values()])
         self.absorb(server_round, replies)
         return dict(metrics)
+
+    def _advance(self, server_round: int, mean: Tensors, rows: Sequence[int]) -> None:
+        state, federation = self.state, self.settings.federation
+        optimizer = SERVER_OPTIMIZERS.get(federation.server_optimizer) or self.own_optimizer()
+        shares = site_shares(rows, federation.max_site_share)
+        all_rows = sum(each.rows for each in self.members.values())
+        stride = optimizer.stride(shares, self.progress, len(self.briefing.classes))
+        state.weights = lengthen(state.weights, mean, stride)
+        self.progress = self.progress.after(rows, shares, all_rows, self.settings.train, stride)
+        if optimizer.averaging:
+            averaged = optimizer.running_mean(self.model_weights(), state.weights, server_round)
+            state.private |= {_MEAN + name: tensor for name, tensor in averaged.items()}
 
     def choose_sites(self, server_round: int) -> list[str]:
         return self.draw_sites(self.members, self.settings.federation.sites_per_round, "sites", server_round)

@@ -1,45 +1,59 @@
-"""FedLNL+ at the server: pool the sites' anchors, tell label noise from the model's mistakes, average over rounds."""
+"""FedLNL+ at the server: warm up, try a correction from the sites' anchors, and keep it only on evidence."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Annotated, Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from flwr.app import Message
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from flwr.serverapp import Grid
+from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from common import anchors
-from common.anchors import Tally
 from common.classifier import Tensors
 from common.messages import ARRAYS, tensors_in, values_in
+from common.noise.anchors import Tally, usual_margins
+from common.noise.correction import is_decided, plan_correction
 from common.settings import MethodOptions
 from server.averaging import site_shares, weighted_average
 from server.forms import ArrayForm, ReplyForm
-from server.label_warnings import Evidence, label_warnings
-from server.strategies.fedavg import Strategy
+from server.optimizer import SERVER_OPTIMIZERS, Progress, ServerOptimizer
+from server.roster import Member
+from server.strategies.fedavg import MethodState, Send, Strategy
 
-_DECAY, _QUICK_DECAY = 0.7, 0.5
-_FIRST_TRAINED_ROUND = 2
-_WARM_UPS_BEFORE_FREEZING, _ROUNDS_BEFORE_FREEZING = 3, 5
-_YOUNG_STEPS_A_CLASS, _YOUNG_PASSES = 20, 3
-_LEAST_CONFIDENCE = 0.5  # as a share of the model's agreement with the labels
-_MEAN, _SEEN = "mean/", "labels_seen"
+_MEMORY = 0.7
+"""What a tally is worth a round later: the model has moved on, but one round's sites are too few to go by."""
 
 
 class PlusServerOptions(MethodOptions):
     warm_up_steps: NonNegativeInt
-    """Steps of training, one after another, before the anchors are believed. At most a quarter of the rounds."""
-    freeze_after: PositiveFloat
-    """Passes over the data after which the model knows single rows, so that its anchors no longer count."""
-    extrapolation: Annotated[float, Field(ge=0, le=5)]
-    stride: Annotated[float, Field(ge=1)]
-    """The most by which a round's change of the weights is lengthened while the model is young."""
-    revival: bool
-    averaging: NonNegativeFloat
-    """The share of the rounds so far that the final model's running mean reaches back."""
+    """Steps of plain training, one after another, before anchors mean anything. At most a quarter of the rounds."""
+    smoothing: NonNegativeFloat
+    """How many times the share of scattered wrong labels the training matrix allows for."""
+    mixup: NonNegativeFloat
+    """The largest share of another row that is mixed into a row, as a multiple of that allowance."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: Literal["warm_up", "trial", "correcting", "plain"] = "warm_up"
+    warm_up_rounds: int = 0
+    frozen: bool = False
+    """Whether the model knows single rows. It would agree with their labels, and so talk the correction away."""
+
+    @property
+    def corrects(self) -> bool:
+        return self.name in ("trial", "correcting")
+
+    def is_trial_over(self, server_round: int, planned_rounds: int) -> bool:
+        """It takes a third of the rounds that were left, so that a model which it misled can recover."""
+        return self.name == "trial" and 3 * (server_round - self.warm_up_rounds) >= planned_rounds - self.warm_up_rounds
+
+    def may_freeze(self, server_round: int) -> bool:
+        """The correction needs time to take hold: the whole trial, or twice as long as the warm-up."""
+        return self.name != "warm_up" and (self.name != "trial" or server_round >= 3 * self.warm_up_rounds)
 
 
 class FedLNLPlusStrategy(Strategy):
@@ -49,136 +63,87 @@ class FedLNLPlusStrategy(Strategy):
     def options(self) -> PlusServerOptions:
         return PlusServerOptions(**self.settings.method.options)
 
+    @property
+    def stage(self) -> Stage:
+        return Stage(**self.state.values.get("stage", {}))
+
+    @stage.setter
+    def stage(self, stage: Stage) -> None:
+        self.state.values["stage"] = asdict(stage)
+
+    def own_optimizer(self) -> ServerOptimizer:
+        usual, given = SERVER_OPTIMIZERS["stride_and_averaging"], self.settings.method.options
+        return ServerOptimizer(given.get("stride", usual.longest_stride), given.get("averaging", usual.averaging))
+
+    def may_memorise(self) -> bool:
+        return self.stage.frozen
+
+    def attach(self, state: MethodState, members: Mapping[str, Member]) -> None:
+        super().attach(state, members)
+        if "warm" in state.values:  # a checkpoint of format version 1, whose tally has the same fields
+            released, state.values = state.values, {}
+            self.progress = Progress(released["steps"], released["passes"])
+            self.stage = Stage("trial", frozen=released["frozen"]) if released["warm"] else Stage()
+            self._plan()
+
     def initial_arrays(self) -> Tensors:
-        classes = len(self.briefing.classes)
-        ones = {name: torch.ones(classes) for name in ("usual_margins", "revival", "precision")}
-        return ones | {
-            "clear": torch.eye(classes),
-            "gap": torch.zeros(classes),
-            "label_shares": torch.full((classes,), 1 / classes),
-        }
+        return {"usual_margins": torch.ones(len(self.briefing.classes))}
 
     def collected_arrays(self) -> dict[str, ArrayForm]:
         classes = len(self.briefing.classes)
-        return {name: ArrayForm((classes,) * (2 if name == "pairs" else 1), low=0) for name in Tally._fields}
+        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in Tally._fields}
+        return {} if self.stage.name == "plain" else {name: ArrayForm(shape, low=0) for name, shape in shapes.items()}
 
     def train_reply_form(self) -> ReplyForm:
-        return replace(super().train_reply_form(), counts=("rows", "disagreeing"))
+        return replace(super().train_reply_form(), counts=("rows", "agreeing"))
 
-    def site_values(self, site: str) -> dict[str, Any]:
-        first = {"warm": False, "undecided": False, "frozen": False, "scattered": 0.0, "passes": 0.0}
-        return {name: self.state.values.get(name, value) for name, value in first.items()}
-
-    def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
-        self._sent = self.state.weights
-        return super().take_in(server_round, replies)
+    def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
+        metrics = {"stage": self.stage.name} | super().play_round(server_round, grid, send)
+        # A model that fits the labels as given hides their noise, which is why the test follows a trial.
+        if self.stage.is_trial_over(server_round, self.state.planned_rounds) and (verdict := self.weigh_evidence()):
+            self.stage = replace(self.stage, name="correcting" if verdict.has_evidence else "plain")
+        self.stage = replace(self.stage, frozen=self.stage.may_freeze(server_round) and super().may_memorise())
+        self._plan()
+        return metrics
 
     def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
+        if self.stage.name == "plain":
+            return
         values = [values_in(reply.content) for reply in replies.values()]
         rows = np.array([each["rows"] for each in values])
-        shares = site_shares(rows.tolist(), self.settings.federation.max_site_share)
         # Plain sums, unless a site's share is capped.
-        weights = shares * rows.sum() / np.maximum(rows, 1)
+        weights = site_shares(rows.tolist(), self.settings.federation.max_site_share) * rows.sum() / np.maximum(rows, 1)
         fresh = weighted_average([tensors_in(reply.content, ARRAYS) for reply in replies.values()], weights)
-        if not self.state.values.get("frozen"):
-            self.state.values["disagreement"] = sum(each["disagreeing"] for each in values) / max(1, int(rows.sum()))
-        self._remember(server_round, fresh)
-        self._estimate()
-        self._keep_time(rows, shares, self._lengthen_step(shares))
-        self._choose_phase(server_round, Tally.of(fresh))
-        self._average_weights(server_round)
+        # The first round's tally is of a model that has not trained.
+        kept = self.state.private if server_round > 2 else {}
+        for name in ("mass", "labelled") if self.stage.frozen else Tally._fields:
+            self.state.private[name] = fresh[name] + _MEMORY * kept.get(name, 0)
+        agreement = sum(each["agreeing"] for each in values) / max(1, rows.sum())
+        if self.stage.name == "warm_up" and self._is_warm(server_round) and is_decided(Tally.of(fresh), agreement):
+            self.stage = Stage("trial", server_round)
 
-    def _remember(self, server_round: int, fresh: Tensors) -> None:
-        kept = self.state.private
-        kept[_SEEN] = kept.get(_SEEN, 0) + fresh["labelled"].double()
-        for name, totals in fresh.items():
-            follows_model = name in ("mass", "labelled")
-            if server_round <= _FIRST_TRAINED_ROUND:
-                kept[name] = totals
-            elif follows_model or not self.state.values["frozen"]:
-                kept[name] = kept[name] * (_QUICK_DECAY if follows_model else _DECAY) + totals
+    def _is_warm(self, server_round: int) -> bool:
+        latest = math.ceil(self.state.planned_rounds / 4)
+        return server_round > 1 and (self.progress.steps >= self.options.warm_up_steps or server_round >= latest)
 
-    def _estimate(self) -> None:
-        tally, seen = Tally.of(self.state.private), self.state.private[_SEEN].numpy()
-        shares, gap = anchors.pair_shares(tally), anchors.agreement_gap(tally)
-        clear = anchors.row_shares(shares * anchors.clear_cells(shares, gap))
-        usual_margin = tally.margins.sum() / (tally.predicted.sum() + 1) + 1e-6
-        arrays = {
-            "clear": clear,
-            "gap": gap,
-            "label_shares": (seen + 1) / (seen + 1).sum(),
-            "usual_margins": (tally.margins + usual_margin) / (tally.predicted + 1),
-            "revival": anchors.revival(tally.mass, tally.labelled) if self.options.revival else np.ones_like(gap),
-            "precision": shares.diagonal() / np.minimum(1, shares.diagonal() + self.options.extrapolation * gap),
-        }
+    def _plan(self) -> None:
+        """Set what the sites get with the next round: nothing at all for plain training."""
+        tally, options = Tally.of(self.state.private), self.options
+        arrays = {"usual_margins": usual_margins(tally.margins, tally.predicted)} if self.stage.name != "plain" else {}
+        if self.stage.corrects:
+            correction = plan_correction(tally, self.progress.passes, options.smoothing, options.mixup)
+            arrays |= {"matrix": correction.matrix, "most_mixed": np.array([correction.most_mixed])}
         self.state.arrays = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
-        self.state.values["scattered"] = anchors.scattered_share(tally, clear)
 
-    def _lengthen_step(self, shares: np.ndarray) -> float:
-        """The mean of n sites' steps is √n times less noisy than one of them, so a young model can go further."""
-        values, longest = self.state.values, min(self.options.stride, float(shares @ shares) ** -0.5)
-        age = max(
-            values.get("steps", 0) / (_YOUNG_STEPS_A_CLASS * len(self.briefing.classes)),
-            values.get("passes", 0) / _YOUNG_PASSES,
-        )
-        stride = 1 + (longest - 1) * max(0, 1 - age)
-        # Matrices only: batch norm's variances must stay positive.
-        self.state.weights = {
-            name: self._sent[name].lerp(mean, stride) if mean.ndim > 1 and mean.is_floating_point() else mean
-            for name, mean in self.state.weights.items()
-        }
-        return float(stride)
-
-    def _keep_time(self, rows: np.ndarray, shares: np.ndarray, stride: float) -> None:
-        """Count in steps and passes, as a round can mean anything. Sites that train side by side count as one."""
-        values, train = self.state.values, self.settings.train
-        if values.get("undecided"):  # such a model is neither growing up nor memorising
-            return
-        epochs, all_rows = stride * train.epochs, max(1, sum(member.rows for member in self.members.values()))
-        values["steps"] = values.get("steps", 0) + epochs * float(shares @ np.ceil(rows / train.batch_size))
-        values["passes"] = values.get("passes", 0) + epochs * float(shares @ rows) / all_rows
-
-    def _choose_phase(self, server_round: int, fresh: Tally) -> None:
-        """A model with nearly flat predictions loses its weaker classes through any soft matrix, so it must wait."""
-        values, options = self.state.values, self.options
-        due = server_round >= _FIRST_TRAINED_ROUND and (
-            values["steps"] >= options.warm_up_steps or server_round >= math.ceil(self.state.planned_rounds / 4)
-        )
-        unsure = anchors.usual_confidence(fresh) < _LEAST_CONFIDENCE * (1 - values["disagreement"])
-        values["undecided"] = due and unsure and not values.get("warm")
-        values["warm"] = due and not values["undecided"]
-        values["frozen"] = (
-            values["warm"]
-            and values["passes"] > options.freeze_after
-            and values["steps"] > _WARM_UPS_BEFORE_FREEZING * options.warm_up_steps
-            and server_round >= _ROUNDS_BEFORE_FREEZING
-        )
-
-    def _average_weights(self, server_round: int) -> None:
-        rate = 1 / (1 + self.options.averaging * (server_round - 1))
-        mean = weighted_average([self.model_weights(), self.state.weights], np.array([1 - rate, rate]))
-        self.state.private |= {_MEAN + name: tensor for name, tensor in mean.items()}
-
-    def model_weights(self) -> Tensors:
-        return {name: self.state.private.get(_MEAN + name, last) for name, last in self.state.weights.items()}
-
-    def final_arrays(self) -> Tensors:
-        return self.state.arrays
-
-    def transition(self) -> Tensor:
-        """Return the estimate of the noise, which also has the faint cells that training leaves out."""
-        shares, gap = anchors.pair_shares(Tally.of(self.state.private)), self.state.arrays["gap"].numpy()
-        return torch.from_numpy(anchors.without_model_errors(shares, gap, self.options.extrapolation))
+    def transition(self) -> Tensor | None:
+        return self.verdict.transition() if self.verdict else None
 
     def warnings(self) -> list[str]:
-        tally, seen, values = Tally.of(self.state.private), self.state.private[_SEEN].numpy(), self.state.values
-        evidence = Evidence(
-            classes=self.briefing.classes,
-            transition=self.transition().numpy(),
-            labelled=seen / max(1, seen.sum()) * sum(member.rows for member in self.members.values()),
-            predicted_shares=tally.predicted / max(1, tally.predicted.sum()),
-            wrong_share=anchors.wrong_share(tally, self.state.arrays["precision"].numpy()),
-            disagreement=values["disagreement"],
-            trained=values["warm"] and values["steps"] >= self.options.warm_up_steps,
-        )
-        return label_warnings(evidence)
+        warnings, read = [], {"stride", "averaging", "diversity_weight", *PlusServerOptions.model_fields}
+        if self.stage.name == "warm_up" or self.progress.steps < self.options.warm_up_steps:
+            warnings.append(
+                "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds or "
+                "train.lr, or lower train.weight_decay."
+            )
+        idle = sorted(self.settings.method.options.keys() - read)
+        return warnings + [f"method.{key} no longer has any effect. Leave it out of new runs." for key in idle]

@@ -1,0 +1,28 @@
+"""The course of one solution, which is the same at the server and for a site that trains alone."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from common.linear.search import Geometry, Search
+from common.linear.sums import Sums
+
+ROUNDS = 15
+"""The held-out likelihoods have settled by then."""
+PLAIN_ROUNDS = 6
+_CONSTANT_DEVIATION = 1000.0
+_PRIORS = ((1, 0, 0), (1, 1, 0), (1, 1, 0.5))
+"""Scales of a table's plain features, ramps and hinges: a straight model, an additive one, one with interactions."""
+
+
+def prior_deviations(widths: Sequence[int]) -> Tensor:
+    """Return each prior's scale by feature, given the width of each kind of feature. The intercept is nearly free."""
+    scales = torch.tensor(_PRIORS, dtype=torch.float64)[: len(widths), : len(widths)]
+    return torch.nn.functional.pad(scales.repeat_interleave(torch.tensor(widths), 1), (0, 1), value=_CONSTANT_DEVIATION)
+
+
+def advance(search: Search, sums: Sums, geometry: Geometry, step: int) -> Search:
+    """The first steps take the labels as right. The rest also train candidates through a matrix."""
+    search = search.after(sums, geometry)
+    return search.with_corrections() if step == PLAIN_ROUNDS else search

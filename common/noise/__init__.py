@@ -1,0 +1,1 @@
+"""The maths of wrong labels, as plain functions of arrays."""

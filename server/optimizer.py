@@ -1,0 +1,62 @@
+"""`federation.server_optimizer`: how the mean of the sites' weights becomes the next model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from common.classifier import Tensors
+from common.settings import TrainSettings
+from server.averaging import weighted_average
+
+PASSES_TO_KNOW_ROWS = 3
+"""After so many passes over the data, a model begins to know single rows."""
+_YOUNG_STEPS_A_CLASS = 20
+
+
+class Progress(NamedTuple):
+    """How long a model has trained, as a round can mean anything. Sites that train side by side count as one."""
+
+    steps: float = 0.0
+    passes: float = 0.0
+
+    def after(
+        self, rows: Sequence[int], shares: np.ndarray, all_rows: int, train: TrainSettings, stride: float
+    ) -> "Progress":
+        epochs, sizes = stride * train.epochs, np.array(rows)
+        steps, passes = shares @ np.ceil(sizes / train.batch_size), shares @ sizes / max(1, all_rows)
+        return Progress(self.steps + epochs * float(steps), self.passes + epochs * float(passes))
+
+
+@dataclass(frozen=True)
+class ServerOptimizer:
+    longest_stride: float = 1.0
+    averaging: float = 0.0
+    """The share of the rounds so far that the running mean of the weights reaches back."""
+
+    def stride(self, shares: np.ndarray, progress: Progress, classes: int) -> float:
+        """The mean of n sites' steps is √n times less noisy than one of them, so a young model can go further."""
+        longest = min(self.longest_stride, float(shares @ shares) ** -0.5)
+        age = max(progress.steps / (_YOUNG_STEPS_A_CLASS * classes), progress.passes / PASSES_TO_KNOW_ROWS)
+        return 1 + (longest - 1) * max(0, 1 - age)
+
+    def running_mean(self, before: Tensors, weights: Tensors, server_round: int) -> Tensors:
+        rate = 1 / (1 + self.averaging * (server_round - 1))
+        return weighted_average([before, weights], np.array([1 - rate, rate]))
+
+
+def lengthen(sent: Tensors, mean: Tensors, stride: float) -> Tensors:
+    """Matrices only: batch norm's variances must stay positive."""
+    return {
+        name: sent[name].lerp(each, stride) if stride > 1 and each.ndim > 1 and each.is_floating_point() else each
+        for name, each in mean.items()
+    }
+
+
+SERVER_OPTIMIZERS = {
+    "plain": ServerOptimizer(),
+    "stride": ServerOptimizer(longest_stride=3.0),
+    "averaging": ServerOptimizer(averaging=0.08),
+    "stride_and_averaging": ServerOptimizer(longest_stride=3.0, averaging=0.08),
+}

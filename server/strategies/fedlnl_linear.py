@@ -1,0 +1,121 @@
+"""A noise-corrected linear model at the server: add up the sites' sums, and take a step for every candidate."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from flwr.serverapp import Grid
+from torch import Tensor
+
+from common.classifier import Tensors, feature_widths
+from common.devices import using_threads
+from common.errors import InputError
+from common.linear import solver
+from common.linear.search import Geometry, Search
+from common.linear.sums import SLOPES, Sums, add_up
+from common.messages import ARRAYS, TRAIN, tensors_in, to_record
+from server.averaging import site_shares
+from server.forms import ArrayForm, ReplyForm
+from server.strategies.fedavg import Briefing, Send, Strategy
+
+MOST_FEATURES, MOST_WEIGHTS = 4_000, 100_000
+_SITES_AT_ONCE = 20  # a reply holds a hundred gradients
+
+
+class FedLNLLinearStrategy(Strategy):
+    rounds_needed = solver.ROUNDS
+
+    def __init__(self, briefing: Briefing) -> None:
+        super().__init__(briefing)
+        model, encoding = self.settings.model, briefing.encoding
+        assert encoding
+        if not model.is_linear:
+            raise InputError(
+                "method=fedlnl_linear solves a linear model. Use model=splines for a table, model=linear for "
+                "features, or a backbone with model.frozen=true and model.head=linear."
+            )
+        self._deviations = solver.prior_deviations(feature_widths(model, encoding))
+        features = self._deviations.shape[1] - 1
+        if features > MOST_FEATURES or features * len(briefing.classes) > MOST_WEIGHTS:
+            raise InputError(
+                f"method=fedlnl_linear takes up to {MOST_FEATURES:,} features and {MOST_WEIGHTS:,} weights, but here "
+                f"are {features:,} features for {len(briefing.classes):,} classes. Use method=fedlnl_plus."
+            )
+
+    @property
+    def search(self) -> Search:
+        if "trial" not in self.state.private:
+            return Search.start(self._deviations, len(self.briefing.classes))
+        return Search(*(self.state.private[field.name] for field in fields(Search)))
+
+    def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
+        """Every site is asked in every round, since a step compares this round's sums with the last one's."""
+        search, answered = self.search, list[str]()
+        sums = add_up(self._collect(search, send, answered))
+        if self.state.values.get("sites", answered) != answered:
+            search = search.restarted_at(search.trial)
+        rows = sum(self.members[name].rows for name in answered)
+        with using_threads(1):  # so that the last digits do not depend on the number of cores
+            search = solver.advance(search, sums, self._geometry, server_round)
+        self.state.values["sites"] = answered
+        self.state.private |= {name: values.contiguous() for name, values in vars(search).items()}
+        self.state.weights = self.model_weights()
+        return {"train_loss": float(sums.loss[:, -1].min()) / rows, "replies": len(answered)}
+
+    def _collect(self, search: Search, send: Send, answered: list[str]) -> Iterator[Sums]:
+        """The first round also brings the Gram matrix. It only shapes the steps, so it need not cover every site."""
+        names, private = sorted(self.members), self.state.private
+        weights = search.in_units(search.trial, self._deviations)
+        rows = np.array([self.members[name].rows for name in names])
+        by_row = site_shares(rows.tolist(), self.settings.federation.max_site_share) / rows
+        factors, fits = dict(zip(names, by_row, strict=True)), weights.shape[:2]
+        sizes = fits, weights.shape, (*fits, len(SLOPES)), *[search.transitions.shape] * 3
+        shapes = dict(zip(Sums._fields, sizes, strict=True))
+        shapes |= {} if "gram" in private else {"gram": weights.shape[2:3] * 2}
+        form = ReplyForm({ARRAYS: {name: ArrayForm(tuple(shape), "float64") for name, shape in shapes.items()}})
+        candidates = to_record({"weights": weights, "matrices": search.transitions, "mean": self._mean})
+        for start in range(0, len(names), _SITES_AT_ONCE):
+            asked = names[start : start + _SITES_AT_ONCE]
+            requests = self.requests(TRAIN, asked, to_record(self.state.weights), {"gram": "gram" in shapes})
+            for request in requests:
+                request.content[ARRAYS] = candidates
+            for name, reply in send(requests, form).items():
+                arrays = {key: each * factors[name] for key, each in tensors_in(reply.content, ARRAYS).items()}
+                if "gram" in arrays:
+                    private["gram"] = private.get("gram", 0) + arrays.pop("gram")
+                answered.append(name)
+                yield Sums(**{key: each * rows.sum() for key, each in arrays.items()})
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        return Geometry(self.state.private["gram"], self._deviations)
+
+    @property
+    def _mean(self) -> Tensor:
+        """The features' mean is the Gram matrix's row for the constant."""
+        return self.state.private.get("gram", torch.zeros_like(self._deviations))[-1]
+
+    def _fits(self, with_correction: bool) -> Tensor:
+        return self.search.best_fits(self._deviations, self._mean, with_correction)
+
+    @property
+    def _chosen(self) -> Tensor:
+        """Without evidence of noise, the model is the best of those that take the labels as right."""
+        return self._fits(with_correction=bool(self.verdict and self.verdict.has_evidence))
+
+    def model_weights(self) -> Tensors:
+        fit = self._chosen[-1].float()
+        return {"1.weight": fit[:-1].T.contiguous(), "1.bias": fit[-1].clone()}
+
+    def final_arrays(self) -> Tensors:
+        return {"judge": self._fits(with_correction=True), "fits": self._chosen}
+
+    def transition(self) -> Tensor | None:
+        return self.verdict.transition() if self.verdict else None
+
+    def warnings(self) -> list[str]:
+        short = self.settings.federation.rounds < solver.ROUNDS
+        return [f"Training was too short: the model is not solved. Raise federation.rounds to {solver.ROUNDS}."] * short
