@@ -1,5 +1,5 @@
-# CPU:  docker build -t fedlnl:0.1.0 .
-# GPU:  docker build -t fedlnl:0.1.0-gpu --build-arg VARIANT=gpu .
+# CPU:  docker build -t fedlnl:0.2.0 .
+# GPU:  docker build -t fedlnl:0.2.0-gpu --build-arg VARIANT=gpu .
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 FROM ${BASE_IMAGE}
 

@@ -1,6 +1,6 @@
 # docker compose -f docker-compose.yml -f docker-compose.gpu.yml up
 x-image: &image
-  image: ${FEDLNL_IMAGE:-fedlnl:0.1.0-gpu}
+  image: ${FEDLNL_IMAGE:-fedlnl:0.2.0-gpu}
 
 x-site: &site
   <<: *image

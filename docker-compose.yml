@@ -2,7 +2,7 @@
 name: fedlnl
 
 x-party: &party
-  image: ${FEDLNL_IMAGE:-fedlnl:0.1.0}
+  image: ${FEDLNL_IMAGE:-fedlnl:0.2.0}
   pull_policy: never
   depends_on:
     prepare: {condition: service_completed_successfully}
@@ -21,7 +21,7 @@ x-site: &site
 
 services:
   prepare:
-    image: ${FEDLNL_IMAGE:-fedlnl:0.1.0}
+    image: ${FEDLNL_IMAGE:-fedlnl:0.2.0}
     build: .
     pull_policy: never
     command: [prepare-demo]

@@ -53,7 +53,7 @@ class Process:
 
 
 class Deployment:
-    def __init__(self, folder, names=("north", "south"), relayed=False):
+    def __init__(self, folder, names=("north", "south"), relayed=False, method="fedlnl_plus"):
         self.folder, self.bundles, self.run, self.port = folder, folder / "bundles", folder / "run", free_port()
         self.relay = Relay(self.port) if relayed else None
         self._processes = []
@@ -62,6 +62,7 @@ class Deployment:
             for seed, name in enumerate(names)
         }
         self.config = draft(folder, *self.data.values(), label="status", id="record")
+        self.config.write_text(self.config.read_text().replace("method: auto", f"method: {method}"))
         self.address = Address("127.0.0.1", self.relay.port if relayed else self.port)
         provision(self.config, self.address, names, self.bundles, None)
 

@@ -29,7 +29,19 @@ from server.strategies.fedavg import Briefing, MethodState
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 PROJECT = Path(__file__).resolve().parent.parent
-QUICK = ("runtime.workers=0", "threads=1", "device=cpu", "precision=fp32", "federation.rounds=2", "partition.sites=3")
+QUICK = (
+    "federation.train_alone=false",
+    "runtime.workers=0",
+    "threads=1",
+    "device=cpu",
+    "precision=fp32",
+    "federation.rounds=2",
+    "partition.sites=3",
+)
+
+
+def model_for(method, usual):
+    return f"model={'linear' if method == 'fedlnl_linear' else usual}"
 
 
 def settings(*words):
@@ -49,7 +61,7 @@ def trainer(*words, device="cpu", **arrays):
     strategy = STRATEGIES[chosen.method.name](Briefing(chosen, classes, data.raw, np.eye(2)))
     model = chosen.model.model_copy(update={"networks": strategy.networks})
     weights = Classifier(model, site.encoding, 2, torch.device("cpu"), "fp32").weights()
-    learned = {"adapting": True, "warm": True, "noise": {"a": 0.5}}
+    learned = {"adapting": True, "noise": {"a": 0.5}}
     strategy.attach(MethodState(10, weights, strategy.initial_arrays(), values=learned), {})
     values = {"lr": 0.1, "total_rows": 20, "planned_rounds": 10, "screening": True} | strategy.site_values("a")
     request, classifier = (

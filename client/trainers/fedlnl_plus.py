@@ -11,7 +11,7 @@ from client.trainers.fedavg import Trainer
 from client.trainers.plus_loss import PlusLoss
 from client.visit import Visit
 from common.classifier import Tensors
-from common.messages import VALUES, values_in
+from common.messages import ARRAYS, VALUES, tensors_in, values_in
 from common.noise import anchors
 from common.settings import MethodOptions
 
@@ -25,13 +25,13 @@ class FedLNLPlusTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options, arrays = PlusSiteOptions(**visit.job.method.options), visit.arrays()
+        self.options, arrays = PlusSiteOptions(**visit.job.method.options), tensors_in(visit.content, ARRAYS)
         self.tally, self.agreeing = self.survey(arrays["usual_margins"]) if "usual_margins" in arrays else ({}, 0)
-        self.by_label = arrays["matrix"].T.contiguous() if "matrix" in arrays else None
+        self.by_label = arrays["matrix"].T.contiguous().to(visit.site.device) if "matrix" in arrays else None
         if self.by_label is not None:
             self.most_mixed = float(arrays["most_mixed"])
             # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
-            self.loss_scale = float(self.by_label.diagonal().mean()) ** -0.5
+            self.loss_scale = float(arrays["matrix"].diagonal().mean()) ** -0.5
 
     def survey(self, usual_margins: Tensor) -> tuple[Tensors, int]:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""
@@ -42,7 +42,7 @@ class FedLNLPlusTrainer(Trainer):
             return anchors.top_margins(logits.nan_to_num())
 
         predicted, margins = (each.numpy() for each in self.classifier.scan(rows, measure))
-        ranks = anchors.confidence_ranks(margins, predicted, usual_margins.cpu().numpy())
+        ranks = anchors.confidence_ranks(margins, predicted, usual_margins.numpy())
         tally = anchors.tally_rows(predicted, ranks, rows.labels.astype(np.int64), margins, mass)
         return tally.tensors(), int((predicted == rows.labels).sum())
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from client.trainers import TRAINERS
 from common.errors import InputError, suggest
-from common.settings import Settings
+from common.settings import MethodSettings, Settings
 from fedlnl.config.groups import GROUPS, choices_with_key, defaults_for
 from fedlnl.config.retired import without_retired_defaults
 from fedlnl.config.sources import MAPS, Flat, flatten, from_file
@@ -22,16 +22,26 @@ _ROUNDS = "federation.rounds"
 def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
     """Later sources win: conf/, then the experiment, then the file, then the overrides.
 
-    `method=auto` is fedlnl_linear for a linear model, unless a `method.*` key is given, and otherwise fedlnl_plus.
+    `method=auto` is fedlnl_linear for a linear model, unless settings ask for steps, and otherwise fedlnl_plus.
     """
     stored = from_file(file) if file else {}
     if (stored | overrides).get("method.name") != "auto":
         return _merge(stored, overrides, file)
     settings = _merge(stored, overrides | {"method.name": "fedlnl_plus"}, file)
-    has_options = any(key.startswith("method.") and key != "method.name" for key in stored | overrides)
-    if has_options or not settings.model.is_linear:
+    # A drafted file has `train` keys too, for the day that its model or its method is replaced.
+    for_steps = {key for key in stored | overrides if key.startswith("method.")}
+    for_steps |= {key for key in overrides if key.startswith(("train.", "federation.server_optimizer"))}
+    if for_steps - {"method.name", "train.init_from"} or not settings.model.is_linear:
         return settings
     return _merge(stored, overrides | {"method.name": "fedlnl_linear"}, file)
+
+
+def with_method_left_open(settings: Settings, file: Path) -> Settings:
+    """Undo what `method: auto` in the file decided, for a copy of the settings that is to be overridden later."""
+    if settings.method.name != "fedlnl_linear" or from_file(file).get("method.name") != "auto":
+        return settings
+    federation = resolve_settings({"method.name": "fedlnl_plus"}, file).federation
+    return settings.model_copy(update={"method": MethodSettings(name="auto"), "federation": federation})
 
 
 def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:

@@ -19,7 +19,7 @@ from common.errors import InputError, listing, suggest
 from common.files import FORMAT_VERSION, write_bytes, write_json, write_text
 from common.messages import PACKAGE_VERSION
 from common.settings import OTHER_DATA, Settings, check_site_name
-from fedlnl.config.resolve import check_settings, resolve_settings
+from fedlnl.config.resolve import resolve_settings, with_method_left_open
 from fedlnl.deploy import credentials
 from fedlnl.deploy.address import Address
 from fedlnl.deploy.bundle import BACKBONE, CONFIG, FACTS, SERVER, Bundle, Registry
@@ -70,6 +70,7 @@ def provision(config: Path, address: Address, sites: Sequence[str], out: Path, o
         _check_own(own, address)
     task = with_model(settings, Task(settings.data.classes or [], encoding_of(settings.data), names, None))
     check_fit(settings, task)
+    settings = with_method_left_open(settings, config)
     with _appearing(out) as folder:
         _write_server(folder, settings, task, address, own)
         for name in names:
@@ -184,7 +185,7 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
     values["federation"]["finish_timeout"] = settings.federation.finish_timeout or _FINISH_TIMEOUT
     if "path" in values["model"]:
         values["model"]["path"] = None
-    write_config(folder / CONFIG, check_settings(values))
+    write_config(folder / CONFIG, Settings.model_validate(values))
     facts = {"address": str(address), "encoding": task.encoding.model_dump(mode="json"), "model": values["model"]}
     write_json(
         folder / FACTS,

@@ -29,8 +29,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 300
 _MOST_ROWS_SOLVED = 50_000
 """With more rows than this, a network has enough to learn its own features from."""
 _BACKBONE_FEATURES = 768
-_PICTURES_MEMORISED, _MOST_PICTURE_CLASSES = 2 * _BACKBONE_FEATURES, MOST_WEIGHTS // _BACKBONE_FEATURES
-"""A linear head can fit any labels of twice as many rows as it has features (Cover, 1965), and so hide wrong ones."""
+_MOST_PICTURES_SOLVED = 5 * _BACKBONE_FEATURES
+"""With fewer rows for each feature, a head that is not cross-fitted memorises wrong labels before they show."""
 _LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
 
 
@@ -71,7 +71,8 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
         # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
         # Among many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
         pace = {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
-        method = {"method": "auto"} if sum(rows) <= _PICTURES_MEMORISED and classes <= _MOST_PICTURE_CLASSES else {}
+        is_small = sum(rows) <= _MOST_PICTURES_SOLVED and _BACKBONE_FEATURES * classes <= MOST_WEIGHTS
+        method = {"method": "auto"} if is_small else {}
         return method | {"model": model, "federation": {"rounds": rounds}, "train": train | pace}
     columns = shared_columns(data["columns"])
     features = sum(SplineFeatures(columns).widths)

@@ -47,9 +47,9 @@ class Stage:
     def corrects(self) -> bool:
         return self.name in ("trial", "correcting")
 
-    def is_trial_over(self, server_round: int, planned_rounds: int) -> bool:
+    def is_trial_over(self, server_round: int, rounds: int) -> bool:
         """It takes a third of the rounds that were left, so that a model which it misled can recover."""
-        return self.name == "trial" and 3 * (server_round - self.warm_up_rounds) >= planned_rounds - self.warm_up_rounds
+        return 3 * (server_round - self.warm_up_rounds) >= rounds - self.warm_up_rounds
 
     def may_freeze(self, server_round: int) -> bool:
         """The correction needs time to take hold: the whole trial, or twice as long as the warm-up."""
@@ -98,9 +98,14 @@ class FedLNLPlusStrategy(Strategy):
         return replace(super().train_reply_form(), counts=("rows", "agreeing"))
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
+        rounds = self.settings.federation.rounds
+        if self.stage.name == "plain" and not self.stage.is_trial_over(server_round - 1, rounds):
+            self.stage = Stage("trial", self.stage.warm_up_rounds)  # the run was extended, so its trial is too
+            self._plan()
         metrics = {"stage": self.stage.name} | super().play_round(server_round, grid, send)
         # A model that fits the labels as given hides their noise, which is why the test follows a trial.
-        if self.stage.is_trial_over(server_round, self.state.planned_rounds) and (verdict := self.weigh_evidence()):
+        is_due = self.stage.name == "trial" and server_round < rounds and self.stage.is_trial_over(server_round, rounds)
+        if is_due and (verdict := self.weigh_evidence()):
             self.stage = replace(self.stage, name="correcting" if verdict.has_evidence else "plain")
         self.stage = replace(self.stage, frozen=self.stage.may_freeze(server_round) and super().may_memorise())
         self._plan()

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from support import as_file, blobs, draft, metrics, model_bytes, people, train, train_sites, trainer, write_table
 
+import fedlnl
 from client.batches import Batch
 from client.losses import Tether
 from client.selector import loss_gradient
@@ -110,8 +111,8 @@ def test_dividemix_saves_two_networks_and_grows_surer_than_the_wrong_labels_allo
     run = train(tmp_path / "run", *as_file(tmp_path, blobs(600)), *words)
     first, second = SavedModel.load(run.folder / "model").classifier(torch.device("cpu")).networks
     assert not torch.equal(next(first.parameters()), next(second.parameters()))
-    # FedAvg gives a label the chance 0.7² + 0.3·0.15, and so takes 46% for wrong.
-    assert run.summary["wrong_share"] == pytest.approx(run.summary["noise_rate"], abs=0.06)
+    # FedAvg gives the true class about 0.7.
+    assert fedlnl.load(run).predict(blobs(600)["x_test"])["confidence"].mean() > 0.85
 
 
 def test_rofl_drops_large_losses_and_replaces_a_label_that_the_centroids_dispute():

@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from support import as_file, blobs, metrics, model_bytes, pictures, settings, train, trainer
+from support import as_file, blobs, metrics, model_bytes, model_for, pictures, settings, train, trainer
 
 from client.batches import Batch, Source, epoch_batches, shift_and_flip
 from client.optimizers import fresh_optimizer
@@ -33,7 +33,7 @@ def test_one_fedlnl_step_by_hand(scale, weight):
     assert fedlnl.reply_arrays()["concentration"].tolist() == [[1.5e8, 0.7e8], [0, 0.6e8]]
 
 
-@pytest.mark.parametrize("method", TRAINERS)
+@pytest.mark.parametrize("method", [name for name in TRAINERS if name != "fedlnl_linear"])  # which sums on the host
 def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkeypatch):
     """Meta tensors have no values and mix with no CPU tensor, so this finds what would stall or break a GPU."""
     # These have CUDA kernels, but no meta ones.
@@ -45,7 +45,9 @@ def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkey
     monkeypatch.setattr(
         Classifier, "outputs", lambda _, rows, network=None: [(rows, 5 * torch.eye(2)[[0, 1, 0, 0, 0]])]
     )
-    on_meta = trainer(f"method={method}", "model=cnn", "train.batch_size=2", "train.epochs=1", device="meta")
+    correcting = {"matrix": torch.eye(2), "most_mixed": torch.tensor([0.2])} if method == "fedlnl_plus" else {}
+    words = f"method={method}", "model=cnn", "train.batch_size=2", "train.epochs=1"
+    on_meta = trainer(*words, device="meta", **correcting)
     loss = on_meta.fit_on(torch.ones(5)) if method == "flrd" else on_meta.fit()
     assert loss.device.type == "meta"
 
@@ -102,7 +104,7 @@ def test_sites_with_one_row_or_one_class_train(tmp_path, method, split):
     run = train(
         tmp_path / "run",
         *as_file(tmp_path, pictures(9, classes=3)),
-        "model=cnn",
+        model_for(method, "cnn"),
         f"method={method}",
         "data.validation_rows=1",
         *split,

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
-from support import FEDLNL, PROJECT, command, metrics, model_bytes, train, wait_until
+from support import FEDLNL, PROJECT, command, metrics, model_bytes, model_for, train, wait_until
 
 from fedlnl.runtimes.children import child_environment, running
 from fedlnl.runtimes.simulation import ray_environment
@@ -86,7 +86,7 @@ def test_an_unbroken_run_writes_the_same_model(tmp_path, reference, words):
 @pytest.mark.parametrize("runtime", RUNTIMES[1:])
 @pytest.mark.parametrize("method", ["dividemix", "fedcorr", "flrd", "rofl", "s_adaptation"])
 def test_a_method_with_state_or_messages_of_its_own_writes_the_same_model(tmp_path, method, runtime):
-    job = *JOB, f"method={method}", "model=mlp", "federation.rounds=4"
+    job = *JOB, f"method={method}", model_for(method, "mlp"), "federation.rounds=4"
     assert command("train", *job, f"runtime={runtime}", "--out", tmp_path / "run").returncode == 0
     assert model_bytes(tmp_path / "run") == model_bytes(train(tmp_path / "here", *job).folder)
 

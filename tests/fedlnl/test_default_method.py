@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import as_file, blobs, model_bytes, read_rows, settings, train
+from support import as_file, blobs, metrics, model_bytes, read_rows, settings, train
 
 from common.data.matrix import read_matrix
 from common.messages import pack
@@ -94,41 +94,30 @@ def test_a_model_that_learns_slowly_loses_no_class_to_the_correction(tmp_path):
 
 
 def test_each_part_takes_effect(tmp_path):
-    parts = [
-        "freeze_after=99",
-        "revival=false",
-        "averaging=0",
-        "diversity_weight=0",
-        "smoothing=0",
-        "mixup=0",
-        "stride=1",
-    ]
-    parts += ["site_matrices=false", "warm_up_steps=200", "warm_up_steps=10"]
+    parts = ["averaging=0", "diversity_weight=0", "smoothing=0", "mixup=0", "stride=1"]
+    parts += ["warm_up_steps=200", "warm_up_steps=10"]
     words = "noise=pair", "federation.rounds=9", "method.warm_up_steps=10", "data.rows=400", "model=linear"
     runs = [train(tmp_path / part, *words, f"method.{part}") for part in parts]
     assert len({model_bytes(run.folder) for run in runs}) == len(parts)
 
 
-@pytest.mark.parametrize(("rows", "stride"), [([5, 5, 5, 5], 2), ([3, 1], 1.6**0.5), ([7], 1), ([2] * 16, 3)])
-def test_a_young_model_goes_as_far_as_its_sites_are_many(rows, stride):
-    plus = FedLNLPlusStrategy(Briefing(settings(), ["a", "b"], None, None))
-    members = {f"s{number}": Member(f"s{number}", number + 2, size, "") for number, size in enumerate(rows)}
-    plus.attach(
-        MethodState(40, {"matrix": torch.ones(1, 1), "variance": torch.ones(1)}, plus.initial_arrays()), members
-    )
-    tally = {name: torch.ones(form.shape) for name, form in plus.collected_arrays().items()}
+def test_the_keys_of_parts_that_are_gone_are_accepted_and_say_so(tmp_path):
+    usual = train(tmp_path / "usual", "method.revival=true", "method.stride=3")
+    assert "revival" not in (usual.folder / "config.yaml").read_text()
+    changed = train(tmp_path / "changed", "method.site_matrices=false", "method.freeze_after=9")
+    assert model_bytes(changed.folder) == model_bytes(usual.folder)
+    assert "method.site_matrices no longer has any effect" in warnings(changed)
+    assert "no longer" not in warnings(usual)
 
-    def play(server_round):
-        weights = {name: each - 0.25 for name, each in plus.state.weights.items()}
-        contents = (pack({"rows": size, "loss": 1.0, "disagreeing": 0}, weights=weights, arrays=tally) for size in rows)
-        plus.take_in(
-            server_round, {name: SimpleNamespace(content=each) for name, each in zip(members, contents, strict=True)}
-        )
-        return [each.item() for each in plus.state.weights.values()]
 
-    assert play(1) == pytest.approx([1 - 0.25 * stride, 0.75])
-    plus.state.values["passes"] = 3
-    assert play(2) == pytest.approx([0.75 - 0.25 * stride, 0.5])
+def test_without_evidence_the_trial_ends_in_plain_training(tmp_path):
+    words = *as_file(tmp_path, overlapping(3000)), *LONG_ENOUGH, "train.epochs=1"
+    run = train(tmp_path / "run", *words)
+    assert list(dict.fromkeys(line["stage"] for line in metrics(run.folder))) == ["warm_up", "trial", "plain"]
+    assert read_matrix(run.folder / "transition.csv", ["0", "1"]).tolist() == [[1, 0], [0, 1]]
+    assert run.summary["calibration_error"] < 0.03
+    longer = train(tmp_path / "run", *words, "federation.rounds=50")
+    assert [line["stage"] for line in metrics(longer.folder)[13::6]] == ["plain", "trial", *["plain"] * 5]
 
 
 def test_the_warm_up_waits_for_a_model_half_as_sure_as_it_is_right_and_never_returns():
@@ -138,11 +127,10 @@ def test_the_warm_up_waits_for_a_model_half_as_sure_as_it_is_right_and_never_ret
 
     def phase_after(server_round, confidence):
         arrays = tally | {"margins": -torch.full((5,), 1 - confidence).log()}
-        content = pack({"rows": 10, "loss": 1.0, "disagreeing": 4}, weights=plus.state.weights, arrays=arrays)
+        content = pack({"rows": 10, "loss": 1.0, "agreeing": 6}, weights=plus.state.weights, arrays=arrays)
         plus.take_in(server_round, {"s": SimpleNamespace(content=content)})
-        values = plus.site_values("s")
-        return [name for name in ("undecided", "warm") if values[name]], values["passes"]
+        return plus.stage.name
 
     # The model agrees with 60% of the labels, and the warm-up is due after a quarter of the rounds.
-    played = [phase_after(number, sure) for number, sure in enumerate([0.2, 0.2, 0.29, 0.29, 0.31, 0.2], 1)]
-    assert played == [([], 3), ([], 6), (["undecided"], 9), (["undecided"], 9), (["warm"], 9), (["warm"], 12)]
+    played = [phase_after(number, sure) for number, sure in enumerate([0.9, 0.9, 0.29, 0.29, 0.31, 0.2], 1)]
+    assert played == [*["warm_up"] * 4, "trial", "trial"]

@@ -119,7 +119,14 @@ def test_no_id_leaves_a_site(tmp_path, studios, monkeypatch):
     monkeypatch.setattr(local, "local_sites", recording_sites)
     (tmp_path / "north" / "red" / "secret-broken.png").write_text("")
     run = train_sites(studios[0], tmp_path / "run", "model=mlp", "data.test=")
-    assert {message.metadata.message_type for message in sent} == {"query.hello", "train", "evaluate", "query.finish"}
+    assert {message.metadata.message_type for message in sent} == {
+        "query.hello",
+        "train",
+        "evaluate",
+        "query.anchors",
+        "query.evidence",
+        "query.finish",
+    }
     assert b"secret" not in pickle.dumps(sent)
     assert {
         path.parts[len(run.folder.parts)] for path in run.folder.rglob("*.*") if b"secret-" in path.read_bytes()
@@ -219,12 +226,11 @@ def test_an_image_model_predicts_and_exports(tmp_path, studios, backbones, kind)
 
 
 def test_a_frozen_backbone_runs_once_and_is_never_sent(tmp_path, studios, backbones, monkeypatch):
-    first = train_sites(studios[0], tmp_path / "first", *backbones["transformers"])
+    words = *backbones["transformers"], "method=fedlnl_plus"
+    first = train_sites(studios[0], tmp_path / "first", *words)
     assert metrics(first.folder)[0]["bytes_up"] < 5000
     monkeypatch.setattr(FeatureExtractor, "_embed", None)
-    assert model_bytes(train_sites(studios[0], tmp_path / "again", *backbones["transformers"]).folder) == model_bytes(
-        first.folder
-    )
+    assert model_bytes(train_sites(studios[0], tmp_path / "again", *words).folder) == model_bytes(first.folder)
 
 
 @pytest.mark.parametrize("frozen", [True, False])

@@ -27,6 +27,8 @@ from server.roster import Member
 from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 
+ALONE = "federation.train_alone=auto"
+
 
 def findings(run, site="site-0"):
     return read_json(run.folder / "sites" / site / "scores.json")
@@ -37,7 +39,7 @@ def test_a_rare_class_leads_with_the_auc_that_its_predictions_have(tmp_path):
     for split in ("train", "test"):
         labels = (rng.random(900) > 0.06).astype(int)
         arrays |= {f"x_{split}": rng.normal(size=(900, 3)) + labels[:, None] * 0.7, f"y_{split}": labels}
-    run = train(tmp_path / "run", *as_file(tmp_path, arrays), "method=fedavg", "federation.rounds=4")
+    run = train(tmp_path / "run", *as_file(tmp_path, arrays), "method=fedavg", "federation.rounds=4", ALONE)
     np.save(tmp_path / "test.npy", arrays["x_test"])
     predict(run.folder, tmp_path / "test.npy", tmp_path / "out.csv", probabilities=True)
     rare, chances = labels == 0, [float(list(row.values())[3]) for row in read_rows(tmp_path / "out.csv")]
@@ -55,7 +57,7 @@ def test_without_a_test_set_the_scores_are_of_held_out_rows_and_a_tiny_site_send
     sizes = {"north": 300, "south": 200, "west": 12}
     paths = [write_table(tmp_path / f"{name}.csv", people(rows, rows, 0.1, name)[0]) for name, rows in sizes.items()]
     config, words = draft(tmp_path, *paths, label="status", id="record"), ("method=fedavg", "federation.rounds=5")
-    run = train_sites(config, tmp_path / "run", *words)
+    run = train_sites(config, tmp_path / "run", *words, ALONE)
     north, south, west = run.summary["details"]["sites"].values()
     assert run.summary["details"]["scores"]["rows"] == north["held_out"] + south["held_out"]
     assert run.summary["auc_range"][0] > 0.6
@@ -64,7 +66,7 @@ def test_without_a_test_set_the_scores_are_of_held_out_rows_and_a_tiny_site_send
     assert findings(run, "north")["alone"]["rows"] == north["held_out"]
     assert "at least 10 rows" in findings(run, "west")["alone"]["reason"]
     assert "held-out rows. A site adds" in closing_summary(run.summary, run.folder)
-    assert train_sites(config, tmp_path / "run", *words).summary == run.summary
+    assert train_sites(config, tmp_path / "run", *words, ALONE).summary == run.summary
 
 
 def test_a_site_with_few_rows_gains_and_training_alone_changes_nothing_else(tmp_path):
@@ -79,7 +81,8 @@ def test_a_site_with_few_rows_gains_and_training_alone_changes_nothing_else(tmp_
 
 def test_a_large_rehearsal_does_not_train_alone(tmp_path):
     assert (
-        "switched off" in findings(train(tmp_path, "method=fedavg", "partition.sites=21"), "site-00")["alone"]["reason"]
+        "switched off"
+        in findings(train(tmp_path, "method=fedavg", "partition.sites=21", ALONE), "site-00")["alone"]["reason"]
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from filelock import FileLock
 from flwr.app import Message
-from support import as_file, blobs, metrics, model_bytes, train
+from support import as_file, blobs, metrics, model_bytes, model_for, train
 
 import fedlnl
 from client.trainers import TRAINERS, Trainer
@@ -23,7 +23,13 @@ def four_rounds(tmp_path_factory):
 
 @pytest.mark.parametrize("method", TRAINERS)
 def test_every_method_resumes_to_the_same_model_after_breaking_in_any_round(tmp_path, monkeypatch, method):
-    words = (*as_file(tmp_path, blobs()), f"method={method}", "noise=pair", "federation.rounds=7")
+    words = (
+        *as_file(tmp_path, blobs()),
+        f"method={method}",
+        model_for(method, "mlp"),
+        "noise=pair",
+        "federation.rounds=7",
+    )
     words += ("federation.sites_per_round=2", *["method.warm_up_steps=5"] * (method == "fedlnl_plus"))
     whole = train(tmp_path / "whole", *words).folder
     save = CheckpointFolder.save

@@ -1,0 +1,176 @@
+"""From `init` to the lists, on tables that mislead: nothing is accused without evidence, and what is there is found."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from support import as_file, blobs, draft, read_rows, train, train_sites
+
+import fedlnl
+from client.trainers import TRAINERS
+from common.data.matrix import read_matrix
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import from_words
+from fedlnl.deploy.address import Address
+from fedlnl.deploy.provision import provision
+from fedlnl.inference.export import export_onnx
+from fedlnl.onboarding.check import check_site
+
+SOLVED = ("federation.rounds=15",)
+
+
+def drafted(folder, columns, labels, true=None, sites=2):
+    """Deal two thirds of the rows to the sites, and the rest, with their true labels, to a test set."""
+    table, place = pd.DataFrame(columns).rename_axis("id"), np.arange(len(labels))
+    folder.mkdir(exist_ok=True)
+    table.assign(label=labels if true is None else true)[place % 3 == 2].to_csv(folder / "test.csv")
+    paths = [folder / f"s{site}.csv" for site in range(sites)]
+    for site, path in enumerate(paths):
+        table.assign(label=labels)[(place % 3 < 2) & (place // 3 % sites == site)].to_csv(path)
+    return draft(folder, *paths, test=folder / "test.csv")
+
+
+def flagged(run):
+    return sum(site["flagged"] for site in run.summary["details"]["sites"].values())
+
+
+@pytest.mark.parametrize("words", [SOLVED, ("method=fedlnl_plus", "model=mlp", "federation.rounds=16")])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_rare_outcome_that_is_partly_chance_is_not_accused(tmp_path, words, seed):
+    rng = np.random.default_rng(7)
+    risk = rng.normal(size=2400)
+    ill = rng.random(2400) < 1 / (1 + np.exp(3.6 - 1.4 * risk))
+    config = drafted(tmp_path, {"risk": risk, "other": rng.normal(size=2400)}, np.where(ill, "ill", "well"))
+    run = train_sites(config, tmp_path / "run", *words, f"seed={seed}")
+    assert (run.summary["wrong_share"], flagged(run), run.summary["details"]["label_confusions"]) == (0, 0, [])
+    assert run.summary["auc"] > roc_auc_score(ill[2::3], risk[2::3]) - 0.015
+    assert run.summary["calibration_error"] < 0.035
+    scores = [float(row["label_score"]) for row in read_rows(run.folder / "sites/s0/label_issues.csv")]
+    assert scores == sorted(scores)
+    assert 0.5 < scores[0] < scores[-1]
+
+
+def test_a_class_that_catches_the_others_errors_is_found_and_corrected(tmp_path):
+    rng = np.random.default_rng(0)
+    true = rng.integers(3, size=1800)
+    given = np.where(rng.random(1800) < np.array([0, 0.35, 0.2])[true], 0, true)
+    config = drafted(
+        tmp_path, dict(zip("xyz", (4 * np.eye(3)[true] + rng.normal(size=(1800, 3))).T, strict=True)), given, true
+    )
+    run, wrong = train_sites(config, tmp_path / "run", *SOLVED), (given != true)[np.arange(1800) % 3 < 2].mean()
+    assert run.summary["method"] == "fedlnl_linear"
+    assert wrong - 0.03 < run.summary["wrong_share"] < wrong + 0.01
+    expected = [[1, 0, 0], [0.35, 0.65, 0], [0.2, 0, 0.8]]
+    assert read_matrix(run.folder / "transition.csv", list("012")) == pytest.approx(np.array(expected), abs=0.06)
+    assert run.accuracy > 0.98
+    assert run.summary["calibration_error"] < 0.05
+
+
+SPOILT = {
+    "one wild value": lambda x: np.where(np.arange(len(x)) == 0, 1e30, x),
+    "a code for unknown": lambda x: np.where(np.arange(len(x)) % 150 == 0, 999, x),
+    "a heavy tail": lambda x: np.exp(5 * x),
+    "a timestamp": lambda x: 1_700_000_000 + (20 * x).round(),
+}
+
+
+@pytest.mark.parametrize("words", [SOLVED, ("model=mlp", "federation.rounds=30")])
+@pytest.mark.parametrize("kind", SPOILT)
+def test_an_awkward_column_does_not_ruin_the_model(tmp_path, kind, words):
+    x, z = np.random.default_rng(0).normal(size=(2, 900))
+    config = drafted(tmp_path, {"x": SPOILT[kind](x), "z": z}, np.where(x > 0.125, "yes", "no"))
+    run = train_sites(config, tmp_path / "run", *words)
+    assert run.accuracy > (0.98 if words == SOLVED else 0.9)
+    assert flagged(run) == 0
+
+
+def test_a_site_that_holds_out_nothing_is_still_scored_on_unseen_rows_and_against_itself_alone(tmp_path):
+    columns = np.random.default_rng(0).normal(size=(30, 450))
+    config = drafted(tmp_path, {f"x{n}": each for n, each in enumerate(columns)}, columns.sum(0) > 0, sites=6)
+    run = train_sites(config, tmp_path / "run", *SOLVED, "federation.train_alone=auto")
+    findings = json.loads((run.folder / "sites/s0/scores.json").read_text())
+    assert findings["unseen"]
+    assert 0.8 < findings["scores"]["accuracy"] < 1
+    assert findings["alone"]["scores"]["accuracy"]["gain"] > 0.1
+
+
+def test_check_names_a_wild_cell(tmp_path):
+    x = np.random.default_rng(0).normal(size=90)
+    config = drafted(tmp_path, {"dose": np.r_[999, x[1:]]}, x > 0)
+    (problem,) = check_site(tmp_path / "s0.csv", resolve_settings({}, config), None)["problems"]
+    assert problem["message"].startswith('Column "dose" has 1 value far from all others: 999 (id 0).')
+
+
+def test_two_columns_may_interact(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 900))
+    config = drafted(tmp_path, {"x": x, "y": y}, x * y > 0)
+    assert train_sites(config, tmp_path / "run", *SOLVED).accuracy > 0.93
+
+
+def test_the_model_is_the_same_however_the_rows_are_spread_and_exports_with_its_timestamps(tmp_path):
+    rng = np.random.default_rng(0)
+    x, kind = rng.normal(size=450), rng.choice(["a", "b", ""], 450)
+    columns = {"when": 1_700_000_000 + (20 * x).round(), "kind": kind, "z": np.where(x > 1, np.nan, rng.random(450))}
+    labels, predictions = x + (kind == "a") + rng.normal(size=450) > 0, []
+    for sites in (1, 4):
+        run = train_sites(drafted(tmp_path / str(sites), columns, labels, sites=sites), tmp_path / f"r{sites}", *SOLVED)
+        predictions.append(fedlnl.load(run).predict(pd.DataFrame(columns), probabilities=True).iloc[:, 3:].to_numpy())
+    np.testing.assert_allclose(*predictions, atol=1e-5)
+    export_onnx(run.folder, tmp_path / "model.onnx")
+    feed = columns | {"kind": kind.astype(object), "z": columns["z"].astype(np.float32)}
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["probabilities"], feed)
+    np.testing.assert_allclose(exported, predictions[1], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "method", "rounds"),
+    [
+        ((), "fedlnl_linear", 15),
+        (("federation.rounds=40",), "fedlnl_linear", 40),
+        (("model=mlp",), "fedlnl_plus", 300),
+        (("method.smoothing=0",), "fedlnl_plus", 300),
+        (("train.lr=0.1",), "fedlnl_plus", 300),
+        (("method=fedavg",), "fedavg", 300),
+    ],
+)
+def test_a_drafted_config_and_its_bundle_take_any_model_and_method(tmp_path, words, method, rounds):
+    x = np.random.default_rng(0).normal(size=90)
+    config = drafted(tmp_path, {"x": x}, x > 0)
+    provision(config, Address("127.0.0.1", 9092), [], tmp_path / "bundles", None)
+    for path in (config, tmp_path / "bundles/server/config.yaml"):
+        chosen = resolve_settings(from_words(words), path)
+        assert (chosen.method.name, chosen.federation.rounds) == (method, rounds)
+
+
+def test_the_linear_method_refuses_a_network_by_name(tmp_path):
+    with pytest.raises(fedlnl.InputError, match="Use model=splines for a table"):
+        train(tmp_path / "run", "method=fedlnl_linear", "model=mlp")
+
+
+@pytest.mark.parametrize("method", sorted(TRAINERS.maps[0]))
+def test_no_method_accuses_right_labels_after_a_short_run(tmp_path, method):
+    run = train(tmp_path / "run", f"method={method}", "model=linear", "noise=none")
+    assert (run.summary["wrong_share"], flagged(run)) == (0, 0)
+
+
+def test_an_unsure_model_does_not_count_its_doubt_as_wrong_labels(tmp_path):
+    words = "method=fedavg", "partition.sites=10", "federation.rounds=10"
+    summary = train(tmp_path / "run", *words).summary
+    assert 0.1 < summary["wrong_share"] < summary["noise_rate"]
+    assert "its estimate is low" in summary["details"]["warnings"][-1]
+
+
+def test_a_model_that_has_memorised_the_labels_leaves_the_judging_to_its_earlier_self(tmp_path):
+    arrays, rng = blobs(450, classes=4), np.random.default_rng(0)
+    for name in ("x_train", "x_test"):
+        useful = arrays[name] / 10.0 ** np.arange(5)
+        arrays[name] = useful @ rng.normal(size=(5, 150)) + 4 * rng.normal(size=(len(useful), 150))
+    words = "method=fedavg", "noise=symmetric", "noise.rate=0.2", "federation.rounds=40", "train.lr=0.03"
+    run = train(tmp_path / "run", *as_file(tmp_path, arrays), *words, "train.epochs=1")
+    assert 0.1 < run.summary["wrong_share"] < run.summary["noise_rate"] + 0.02
+    (run.folder / "checkpoint/early.safetensors").unlink()
+    longer = train(run.folder, *as_file(tmp_path, arrays), *words, "train.epochs=1", "federation.rounds=41")
+    assert longer.summary["wrong_share"] == 0
