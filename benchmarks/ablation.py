@@ -13,14 +13,15 @@ from measuring import print_header, print_row
 
 import fedlnl
 
-PARTS = ("warm_up_steps=0", "revival=false", "site_matrices=false", "smoothing=0", "mixup=0", "diversity_weight=0")
-PARTS += ("freeze_after=1000", "stride=1", "averaging=0", "extrapolation=0")
+PARTS = ("method.warm_up_steps=0", "method.smoothing=0", "method.mixup=0", "method.diversity_weight=0")
+PARTS += ("federation.server_optimizer=plain",)
 CASES = {
     "Pair 0.45, 5 classes": "fashion data.rows=6000 noise=pair noise.rate=0.45 partition=classes",
     "Pair 0.4 by site, 100 classes": "features100 data.rows=12000 noise=per_site noise.pattern=pair noise.rate=0.4",
     "CIFAR-10N": "features10 data.rows=6000 data.given=worse",
 }
 SHARED = "data=arrays partition.sites=20 federation.rounds=60 federation.sites_per_round=3 federation.evaluate_every=60"
+SHARED += " federation.train_alone=false"
 SEEDS = (0, 1, 2)
 
 
@@ -34,7 +35,7 @@ def main(data: Path, out: Path) -> None:
     for part in ("", *PARTS):
         cells = []
         for name, *words in map(str.split, CASES.values()):
-            words += [*SHARED.split(), f"data.path={data / name}.npz", *[f"method.{part}"] * bool(part)]
+            words += [*SHARED.split(), f"data.path={data / name}.npz", *part.split()]
             accuracy, error = np.mean([scores(words, seed, out / f"{name}-{part}-{seed}") for seed in SEEDS], 0)
             cells.append(f"{100 * accuracy:.1f} ({error:.2f})")
         print_row(f"`{part}`" if part else "Nothing", *cells)

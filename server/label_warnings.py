@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from common.errors import listing
+from common.noise.evidence import familiarity
 from server.verdict import Verdict
 
 _FEWEST_ROWS = 30
 _NEAR_THE_DIAGONAL = 0.6
-_RARELY_PREDICTED = 0.2
 
 
 def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matrix: bool) -> list[str]:
@@ -17,7 +17,7 @@ def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matr
     shares, matrix = verdict.counts.sum(0) / verdict.counts.sum(), verdict.transition().numpy()
     enough = (shares * rows).round() >= _FEWEST_ROWS
     rival = (matrix - np.diag(matrix.diagonal())).max(1)
-    unpredicted = verdict.pairs.sum(1) < _RARELY_PREDICTED * shares * verdict.pairs.sum()
+    unpredicted = familiarity(verdict.pairs) < 1
     by_class = {
         "No site that trained has the label {}, so the model cannot learn or judge it.": shares == 0,
         f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,

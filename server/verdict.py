@@ -19,7 +19,7 @@ from server.roster import MOST_ASKED_AT_ONCE, Member
 Ask = Callable[[Sequence[Message], ReplyForm], Mapping[str, Message]]
 
 _FEWEST_SITES_ASKED, _ROWS_ASKED = 20, 20_000
-_ABSORBED = 0.1
+_ABSORBED = 0.05
 """The share of the early model's wrong labels that the final one may miss, and still be the judge."""
 
 

@@ -24,6 +24,7 @@ _LEAST_GAIN_A_ROW = 0.002
 """Any model is somewhat misspecified, and what that gains grows with the rows."""
 _LEAST_GAIN_OF_A_SITE = 2.0
 """The textbook 5% test, which is enough for a site once the federation has shown that there is noise."""
+_LEAST_OF_EXPECTED = 0.2
 _ONE_SIDED_95 = 1.64
 _ARBITRARY = 0.01
 """The share of labels that both accounts draw by their frequency alone. So a model's few confident mistakes are no
@@ -112,6 +113,15 @@ def anchor_weights(logits: np.ndarray) -> np.ndarray:
     return anchors.broad_weights(anchors.confidence_ranks(margins, predicted, anchors.usual_margins(totals, rows)))
 
 
+def familiarity(pairs: np.ndarray) -> np.ndarray:
+    """For each class, from 0 to 1: whether the model is ever sure of it. If not, it cannot doubt that label elsewhere.
+
+    A label that catches the others' errors is commoner than its class, so no class is expected above an even share.
+    """
+    expected = np.minimum(pairs.sum(0), pairs.sum() / len(pairs))
+    return np.minimum(1, (pairs.sum(1) + 1e-9) / (_LEAST_OF_EXPECTED * expected + 1e-9))
+
+
 def label_columns(rows: Weighed, strength: float) -> np.ndarray:
     """Return the (N, K) chances of each row's label by true class. The pattern is what the other anchors tell.
 
@@ -119,9 +129,13 @@ def label_columns(rows: Weighed, strength: float) -> np.ndarray:
     """
     classes = len(rows.pairs)
     table = (rows.pairs + np.eye(classes) + 1 / classes).astype(np.float32)
-    own = _one_hot(rows.logits.argmax(1), classes) * rows.own_weights[:, None]
+    own, given = _one_hot(rows.logits.argmax(1), classes) * rows.own_weights[:, None], _one_hot(rows.labels, classes)
     pattern = (table.T[rows.labels] - own).clip(0) / (table.sum(1) - own).clip(1)
-    columns = ((1 - strength) * _one_hot(rows.labels, classes) + strength * pattern).clip(0)
+    # The confusions into an unfamiliar label go back to the diagonal.
+    known = familiarity(rows.pairs).astype(np.float32)
+    returned = (anchors.row_shares(table) * (1 - known)).sum(1)
+    pattern = pattern * known[rows.labels, None] + given * returned
+    columns = ((1 - strength) * given + strength * pattern).clip(0)
     return (1 - _ARBITRARY) * columns + _ARBITRARY * anchors.row_shares(table.sum(0))[rows.labels, None]
 
 

@@ -54,7 +54,7 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
         assert "the true share of wrong labels can be far higher" in north.exits()
         assert "visit 8 in round 8" in south.exits()
 
-    rehearsal = federation.rehearsal(*ALL_OF_TWO)
+    rehearsal = federation.rehearsal(*ALL_OF_TWO, "federation.train_alone=auto")
     assert [line["round"] for line in metrics(federation.run)] == list(range(1, 9))
     assert {model_bytes(tmp_path / name) for name in ("run", "north", "south")} == {model_bytes(rehearsal)}
     assert read_rows(tmp_path / "south/label_issues.csv") == read_rows(rehearsal / "sites/south/label_issues.csv")
@@ -62,7 +62,8 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
     assert "secret-south" in (tmp_path / "south/review.html").read_text()
     assert len(fedlnl.load(tmp_path / "north").predict(federation.data["south"])) == 120
     sent = [json.loads(line) for line in (tmp_path / "north/sent.jsonl").read_text().splitlines()]
-    assert {line["type"] for line in sent} == {"query.hello", "train", "evaluate", "query.finish"}
+    queries = "hello", "columns", "anchors", "evidence", "finish"
+    assert {line["type"] for line in sent} == {"train", "evaluate", *(f"query.{name}" for name in queries)}
     at_the_server = [*federation.run.rglob("*"), *(federation.bundles / "server").rglob("*")]
     assert not [path for path in at_the_server if path.is_file() and b"secret-" in path.read_bytes()]
 
@@ -271,3 +272,13 @@ def test_a_site_that_stays_serves_the_next_job_with_its_new_corrections(tmp_path
     assert model_bytes(tmp_path / "north") == model_bytes(tmp_path / "second")
     (earlier,) = (tmp_path / "north/earlier").iterdir()
     assert model_bytes(earlier) == model_bytes(federation.run)
+
+
+@slow
+def test_a_drafted_table_is_solved_as_in_a_rehearsal(tmp_path):
+    with Deployment(tmp_path, method="auto") as federation:
+        sites = [federation.site(name) for name in federation.data]
+        assert "15 rounds of fedlnl_linear" in federation.server().exits()
+        assert all("over training alone" in site.exits() for site in sites)
+    rehearsal = federation.rehearsal("federation.rounds=15")
+    assert {model_bytes(tmp_path / name) for name in ("run", "north", "south")} == {model_bytes(rehearsal)}

@@ -35,7 +35,9 @@ def warnings(run):
 def test_one_sided_noise_is_told_from_classes_that_overlap(tmp_path, share):
     (tmp_path / "t.csv").write_text(f"1,0\n{share},{1 - share}\n")
     noise = "noise=matrix", f"noise.path={tmp_path / 't.csv'}"
-    run = train(tmp_path / "run", *as_file(tmp_path, overlapping(6000)), *noise, *LONG_ENOUGH, "train.epochs=1")
+    run = train(
+        tmp_path / "run", *as_file(tmp_path, overlapping(6000)), *noise, *LONG_ENOUGH, "train.epochs=1", "model=linear"
+    )
     assert run.summary["method"] == "fedlnl_plus"
     learned, true = (read_matrix(run.folder / name, ["0", "1"]) for name in ("transition.csv", "true_transition.csv"))
     assert learned == pytest.approx(true, abs=0.06)

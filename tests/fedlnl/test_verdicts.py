@@ -164,13 +164,12 @@ def test_an_unsure_model_does_not_count_its_doubt_as_wrong_labels(tmp_path):
 
 
 def test_a_model_that_has_memorised_the_labels_leaves_the_judging_to_its_earlier_self(tmp_path):
-    arrays, rng = blobs(450, classes=4), np.random.default_rng(0)
+    arrays, rng = blobs(900, classes=4), np.random.default_rng(0)
     for name in ("x_train", "x_test"):
         useful = arrays[name] / 10.0 ** np.arange(5)
         arrays[name] = useful @ rng.normal(size=(5, 150)) + 4 * rng.normal(size=(len(useful), 150))
-    words = "method=fedavg", "noise=symmetric", "noise.rate=0.2", "federation.rounds=40", "train.lr=0.03"
-    run = train(tmp_path / "run", *as_file(tmp_path, arrays), *words, "train.epochs=1")
+    words = *as_file(tmp_path, arrays), "method=fedavg", "noise=symmetric", "noise.rate=0.2", "train.epochs=1"
+    run = train(tmp_path / "run", *words, "federation.rounds=80")
     assert 0.1 < run.summary["wrong_share"] < run.summary["noise_rate"] + 0.02
     (run.folder / "checkpoint/early.safetensors").unlink()
-    longer = train(run.folder, *as_file(tmp_path, arrays), *words, "train.epochs=1", "federation.rounds=41")
-    assert longer.summary["wrong_share"] == 0
+    assert train(run.folder, *words, "federation.rounds=81").summary["wrong_share"] == 0
