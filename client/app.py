@@ -43,11 +43,11 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
 
     app = ClientApp()
     app.query("hello")(serving(_hello))
-    app.query("columns")(serving(count_columns))
+    app.query("column_counts")(serving(count_columns))
     app.train()(serving(partial(_run_step, "train")))
     app.evaluate()(serving(_evaluate))
-    app.query("anchors")(serving(lambda site, request: _examination(site, request).anchors()))
-    app.query("evidence")(serving(lambda site, request: _examination(site, request).evidence()))
+    app.query("label_anchors")(serving(lambda site, request: _examination(site, request).anchors()))
+    app.query("label_evidence")(serving(lambda site, request: _examination(site, request).evidence()))
     app.query("finish")(serving(_finish))
     for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))

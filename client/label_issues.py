@@ -48,8 +48,10 @@ def rank_labels(site: Site, judgement: Judgement) -> Ranking:
     chances = np.where(reviewed, 1, judgement.chances)
     scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
     flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
-    wrong_share = 1 - chances.mean(dtype=np.float64) if judgement.wrong_share is None else judgement.wrong_share
+    wrong_share = 1 - chances.mean(dtype=np.float64)
     if judgement.wrong_share is not None:  # flags beyond the estimate would be the model's own mistakes
+        unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
+        wrong_share = judgement.wrong_share * min(1, unreviewed)
         suspects = np.flatnonzero(flagged)
         flagged[suspects[np.argsort(scores[suspects], kind="stable")[round(wrong_share * len(scores)) :]]] = False
     return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-PIECES = 8
+_LEVELS = np.array([0.005, 0.02, 0.06, *np.arange(1, 8) / 8, 0.94, 0.98, 0.995])
+"""The knots' quantiles: every eighth, and more in the tails, where a measurement often matters most."""
+PIECES = len(_LEVELS) - 1
+_MOST_OF_ONE_VALUE = 1 / 8
 _PROBES = 32
 """New edges in one pass. Bins of about a thirtieth of the rows are fine enough, and say little of single rows."""
 _FEWEST_ROWS_SPLIT = 10
-_TAIL = 0.005
 _WILD = 10
 _TINY = 1e-30
 _MAD_TO_DEVIATION = 1.48
@@ -43,9 +45,9 @@ class Histogram(NamedTuple):
 
     @property
     def weights(self) -> np.ndarray:
-        """Return the counts, where one value, such as 0 or a code for "unknown", weighs no more than one piece."""
+        """Return the counts, where one value, such as 0 or a code for "unknown", weighs about an eighth at most."""
         weights, is_value = self.counts.astype(float), self._is_one_value
-        while (capped := is_value & (weights > 1.1 * (cap := max(1, weights.sum() / PIECES)))).any():
+        while (capped := is_value & (weights > 1.1 * (cap := max(1, _MOST_OF_ONE_VALUE * weights.sum())))).any():
             weights[capped] = cap
         return weights
 
@@ -55,11 +57,12 @@ class Histogram(NamedTuple):
 
     def finer_edges(self) -> np.ndarray:
         """Split the bins that hold over half a piece. The edges stay as they are if there is none."""
-        large = (self.counts >= _FEWEST_ROWS_SPLIT) & (self.counts > self.weights.sum() / PIECES / 2)
-        crowded = np.flatnonzero(large & ~self._is_one_value)
+        below = np.r_[0, (weights := self.weights).cumsum()] / max(1, weights.sum())
+        pieces = np.diff(np.interp(below, _LEVELS, np.arange(PIECES + 1)))
+        crowded = np.flatnonzero((pieces > 0.5) & (self.counts >= _FEWEST_ROWS_SPLIT) & ~self._is_one_value)
         probes = []
         for place in crowded.tolist():
-            parts = math.ceil(_PROBES * self.counts[place] / self.counts[crowded].sum())
+            parts = math.ceil(min(self.counts[place] / 2, _PROBES * pieces[place] / pieces[crowded].sum()))
             # Even in the logarithm, as the bin beside a wild value spans many powers of ten.
             low, high = self.edges[place : place + 2]
             cuts = _TINY * np.sinh(np.linspace(math.asinh(low / _TINY), math.asinh(high / _TINY), parts + 1))
@@ -78,7 +81,7 @@ class Histogram(NamedTuple):
         away = values != centre
         distances = _MAD_TO_DEVIATION * abs(values - centre)[away]
         scale = float(_quantiles(distances, weights[away], 0.5)) if away.any() else 1.0
-        knots = _quantiles(values, weights, np.linspace(0, 1, PIECES + 1).clip(_TAIL, 1 - _TAIL))
+        knots = _quantiles(values, weights, _LEVELS)
         squashed = (2 * np.arcsinh((values - centre) / scale / 2)).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         return Summary(centre, scale, knots, float(np.average(squashed, weights=self.counts[held])))
 

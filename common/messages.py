@@ -23,11 +23,11 @@ PROTOCOL_VERSION = 2
 PACKAGE_VERSION = version("fedlnl")
 
 HELLO = "query.hello"
-COLUMNS = "query.columns"
+COLUMNS = "query.column_counts"
 TRAIN = "train"
 EVALUATE = "evaluate"
-ANCHORS = "query.anchors"
-EVIDENCE = "query.evidence"
+ANCHORS = "query.label_anchors"
+EVIDENCE = "query.label_evidence"
 FINISH = "query.finish"
 REFUSED = "query.refused"
 

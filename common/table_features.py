@@ -80,7 +80,7 @@ class SplineFeatures(RobustFeatures):
     def __init__(self, columns: Sequence[Column]) -> None:
         super().__init__(columns)
         numbers = len(self.numbers)
-        self._pieces = next((each for each in (PIECES, 4, 2) if 0 < each * numbers <= _MOST_PIECES), 0)
+        self._pieces = next((each for each in (PIECES, 6, 2) if 0 < each * numbers <= _MOST_PIECES), 0)
         # Multiples of square roots spread as evenly as random draws, and are the same in every version of a library.
         draws = torch.arange(1.0, _HINGES + 1).double() * torch.tensor([[2], [3], [5], [7]]).double().sqrt() % 1
         inputs, angles = (draws[:2] * (numbers + self.one_hot_width)).long(), 2 * torch.pi * draws[2]

@@ -115,10 +115,9 @@ def label_posterior(probs: Tensor, transition: Tensor, labels: Tensor) -> Tensor
     return joint / joint.sum(1, keepdim=True)
 
 
-def judge_labels(probs: Tensor, transition: Tensor | None, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the chance that each label is true, and the predicted class. Without a matrix, the model alone judges."""
-    posterior = probs if transition is None else label_posterior(probs, transition, labels)
-    return posterior.gather(1, labels[:, None])[:, 0].nan_to_num(), probs.argmax(1)
+def judge_labels(probs: Tensor, transition: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the chance that each label is true, and the predicted class."""
+    return label_posterior(probs, transition, labels).gather(1, labels[:, None])[:, 0].nan_to_num(), probs.argmax(1)
 
 
 def transition_error(learned: Tensor, realised: Tensor) -> float:

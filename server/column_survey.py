@@ -1,5 +1,6 @@
 """A table's scaling, from a few exchanges in which the sites count their values between the server's edges."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,8 +15,10 @@ from server.forms import ArrayForm, ReplyForm
 from server.roster import MOST_ASKED_AT_ONCE, Member
 from server.transport import Transport
 
+logger = logging.getLogger("fedlnl.server")
+
 _MOST_PASSES = 10
-"""Ordinary columns take two. A wild value beside a large offset takes most of these."""
+"""Ordinary columns take two or three. A wild value beside a large offset takes most of these."""
 
 
 def survey_columns(
@@ -24,8 +27,9 @@ def survey_columns(
     """Return the centre, scale, knots and offset of each column, for `RobustFeatures`."""
     starts = zip(moments["mean"].tolist(), moments["std"].tolist(), is_number, strict=True)
     edges = [first_edges(mean, deviation) if wanted else np.zeros(1) for mean, deviation, wanted in starts]
+    answering = list(members.values())
     for _ in range(_MOST_PASSES):
-        histograms = _count(edges, list(members.values()), transport, timeout)
+        histograms, answering = _count(edges, answering, transport, timeout)
         finer = [each.finer_edges() for each in histograms]
         if sum(map(len, finer)) == sum(map(len, edges)):
             break
@@ -37,10 +41,11 @@ def survey_columns(
 
 def _count(
     edges: list[np.ndarray], members: list[Member], transport: Transport, timeout: float | None
-) -> list[Histogram]:
+) -> tuple[list[Histogram], list[Member]]:
+    """Return each column's counts, and the sites that gave them."""
     ends = np.cumsum([len(each) for each in edges])
     record = messages.to_record({"edges": torch.from_numpy(np.concatenate(edges)), "ends": torch.from_numpy(ends)})
-    total, answers, fault = np.zeros(ends[-1], np.int64), 0, None
+    total, answering = np.zeros(ends[-1], np.int64), []
     for start in range(0, len(members), MOST_ASKED_AT_ONCE):
         asked = {member.node_id: member for member in members[start : start + MOST_ASKED_AT_ONCE]}
         requests = [Message(messages.pack(arrays=record), node, messages.COLUMNS) for node in asked]
@@ -49,7 +54,10 @@ def _count(
             fault = reply if isinstance(reply, str) else form.fault(reply.content, 0)
             if isinstance(reply, Message) and not fault:
                 total += messages.tensors_in(reply.content, messages.ARRAYS)["counts"].numpy()
-                answers += 1
-    if not answers:
-        raise FedLNLError(f"No site counted its columns' values ({fault}). Fix that, and run the same command again.")
-    return [Histogram(own, counts[:-1]) for own, counts in zip(edges, np.split(total, ends[:-1]), strict=True)]
+                answering.append(asked[node])
+            else:
+                logger.warning("%s is left out of the columns' scaling: %s", asked[node].name, fault)
+    if not answering:
+        raise FedLNLError("No site counted its columns' values. Fix the cause, and run the same command again.")
+    by_column = zip(edges, np.split(total, ends[:-1]), strict=True)
+    return [Histogram(own, counts[:-1]) for own, counts in by_column], answering

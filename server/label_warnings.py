@@ -19,7 +19,7 @@ def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matr
     rival = (matrix - np.diag(matrix.diagonal())).max(1)
     unpredicted = familiarity(verdict.pairs) < 1
     by_class = {
-        "No site that trained has the label {}, so the model cannot learn or judge it.": shares == 0,
+        "None of the sites that were asked has the label {}, so the model may not have learned it.": shares == 0,
         f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
         "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To find such rows, "
         "use its probabilities with a lower threshold.": enough & unpredicted,

@@ -112,7 +112,7 @@ class RoundLoop:
     def _restore(self) -> None:
         self._checkpoint = self._folder.load() or Checkpoint(self._new_state())
         self._strategy.attach(self._checkpoint.state, self._roster.members)
-        self._strategy.verdict = Verdict.of(self._checkpoint.verdict) if self._checkpoint.verdict else None
+        self._strategy.label_verdict = Verdict.of(self._checkpoint.verdict) if self._checkpoint.verdict else None
 
     def _new_state(self) -> MethodState:
         settings, task, cpu = self._settings, self._task, torch.device("cpu")
@@ -180,7 +180,7 @@ class RoundLoop:
                     accepted[name] = server_round, step
             return replies.good
 
-        self._strategy.verdict, self._checkpoint.verdict, was_early = None, {}, not self._strategy.may_memorise()
+        self._strategy.label_verdict, self._checkpoint.verdict, was_early = None, {}, not self._strategy.may_memorise()
         trained = self._strategy.play_round(server_round, transport.grid, send)
         require(len(answered), len(answered | faults.keys()), faults)
         if was_early and self._strategy.may_memorise():
@@ -228,20 +228,20 @@ class RoundLoop:
     def _conclude(self) -> None:
         """Reach the verdict on the labels. A method may choose its model by it, which is then scored again."""
         strategy, checkpoint, before = self._strategy, self._checkpoint, self._strategy.model_weights()
-        strategy.verdict = self._weigh_evidence()
-        checkpoint.verdict = strategy.verdict.tensors() if strategy.verdict else {}
+        strategy.label_verdict = self._weigh_evidence()
+        checkpoint.verdict = strategy.label_verdict.tensors() if strategy.label_verdict else {}
         if not all(torch.equal(before[name], each) for name, each in strategy.model_weights().items()):
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
 
     def _warnings(self) -> list[str]:
         strategy, rows = self._strategy, sum(each.rows + each.held_out for each in self._roster.members.values())
-        if strategy.verdict is None:
+        if strategy.label_verdict is None:
             return strategy.warnings()
         has_matrix = strategy.transition() is not None
-        return strategy.warnings() + label_warnings(strategy.verdict, self._task.classes, rows, has_matrix)
+        return strategy.warnings() + label_warnings(strategy.label_verdict, self._task.classes, rows, has_matrix)
 
     def _finish(self) -> None:
-        if self._strategy.verdict is None:  # no site answered, or a resume has made an earlier round the last
+        if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last
             self._conclude()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
         weights, scaling, transition = self._strategy.model_weights(), self._origin.scaling, self._strategy.transition()
@@ -273,7 +273,7 @@ class RoundLoop:
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
         groups = {WEIGHTS: weights, ARRAYS: self._strategy.final_arrays(), FIRST_WEIGHTS: first}
-        if verdict := self._strategy.verdict:
+        if verdict := self._strategy.label_verdict:
             early = self._folder.load_early() if verdict.by_early_model else {}
             groups |= {VERDICT: verdict.for_sites(), EARLY_WEIGHTS: early}
         return pack(values, **groups)

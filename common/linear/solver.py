@@ -12,8 +12,8 @@ ROUNDS = 15
 """The held-out likelihoods have settled by then."""
 PLAIN_ROUNDS = 6
 _CONSTANT_DEVIATION = 1000.0
-_PRIORS = ((1, 0, 0), (1, 1, 0), (1, 1, 0.5))
-"""Scales of a table's plain features, ramps and hinges: a straight model, an additive one, one with interactions."""
+_PRIORS = ((1, 0, 0), (1, 0.4, 0), (1, 1, 0.5))
+"""Scales of a table's plain features, ramps and hinges: a straight model, a gently bent one, one with interactions."""
 
 
 def prior_deviations(widths: Sequence[int]) -> Tensor:

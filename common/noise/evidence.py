@@ -31,7 +31,7 @@ _ARBITRARY = 0.01
 evidence, the list ranks without any, and a label is not suspect for being rare."""
 _BIAS_DEVIATION, _SLOPE_DEVIATION, _SHARED_SLOPE_DEVIATION = 1.0, 2.0, 0.2
 """Of normal priors on the bias and the slope's logarithm, without which a small site would fit any labels."""
-_MOST_LOG_SLOPE, _MOST_BIAS = 4.0, 20.0  # so that nothing overflows
+_MOST_LOG_SLOPE, _MOST_BIAS = 10.0, 20.0  # so that nothing overflows
 
 
 class Weighed(NamedTuple):
@@ -90,8 +90,12 @@ class Fit(NamedTuple):
 def pooled(findings: list[Finding]) -> Finding:
     """Each site fits a strength of its own, which gains it a quarter by chance, on average."""
     gains, rows, shares, *log_slopes, information = np.array([astuple(each) for each in findings]).T
-    right, wrong = (float(each @ information / max(1e-9, information.sum())) for each in log_slopes)
-    share = float(shares @ rows / max(1, rows.sum()))
+    information = information.clip(0, rows)  # whatever a site claims, its say in the slope is bounded by its size
+    right, wrong = (
+        float(each.clip(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE) @ information / max(1e-9, information.sum()))
+        for each in log_slopes
+    )
+    share = float(shares.clip(0, 1) @ rows / max(1, rows.sum()))
     return Finding(float((gains - 0.25).sum()), int(rows.sum()), share, right, wrong, float(information.sum()))
 
 

@@ -18,7 +18,7 @@ from common.settings import DataSettings, Settings
 from common.table_features import SplineFeatures
 from fedlnl.config.resolve import check_settings
 from fedlnl.onboarding.profile import FEWEST_ROWS_SHOWN, ColumnProfile, Profile, count_values, describe
-from server.strategies.fedlnl_linear import MOST_FEATURES, MOST_WEIGHTS
+from server.strategies.fedlnl_linear import MOST_FEATURES
 
 logger = logging.getLogger("fedlnl")
 
@@ -28,6 +28,8 @@ _STEPS_IN_ALL, _MOST_STEPS_IN_A_VISIT = 4000, 400
 _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 300
 _MOST_ROWS_SOLVED = 50_000
 """With more rows than this, a network has enough to learn its own features from."""
+_MOST_WEIGHTS_SOLVED = 40_000
+"""Here a message of fedlnl_linear reaches 35 MB."""
 _BACKBONE_FEATURES = 768
 _MOST_PICTURES_SOLVED = 5 * _BACKBONE_FEATURES
 """With fewer rows for each feature, a head that is not cross-fitted memorises wrong labels before they show."""
@@ -71,12 +73,12 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
         # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
         # Among many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
         pace = {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
-        is_small = sum(rows) <= _MOST_PICTURES_SOLVED and _BACKBONE_FEATURES * classes <= MOST_WEIGHTS
+        is_small = sum(rows) <= _MOST_PICTURES_SOLVED and _BACKBONE_FEATURES * classes <= _MOST_WEIGHTS_SOLVED
         method = {"method": "auto"} if is_small else {}
         return method | {"model": model, "federation": {"rounds": rounds}, "train": train | pace}
     columns = shared_columns(data["columns"])
     features = sum(SplineFeatures(columns).widths)
-    if sum(rows) > _MOST_ROWS_SOLVED or features > MOST_FEATURES or features * classes > MOST_WEIGHTS:
+    if sum(rows) > _MOST_ROWS_SOLVED or features > MOST_FEATURES or features * classes > _MOST_WEIGHTS_SOLVED:
         return {"model": {"name": "mlp"}, "federation": {"rounds": rounds}, "train": train}
     solved = {"method": "auto", "model": {"name": "splines"}}
     return solved | {"federation": {"rounds": rounds}, "train": train}

@@ -30,6 +30,9 @@ _HEADING = """\
 #   corrections:
 #     {site}: corrections-{site}.csv
 """
+_SOLVED = """\
+# `method: auto` solves this linear model in 15 rounds. The rounds and `train` below are for another model or method.
+"""
 
 
 def write_profile(path: Path, label: str | None, id_column: str | None, out: Path) -> str:
@@ -64,6 +67,7 @@ def write_config(paths: Sequence[Path], test: Path | None, label: str | None, id
     training = draft_training(list(sites.values()), draft.data)
     config = {"data": {"name": draft.data["name"], **places, **draft.data}, **training}
     heading = _HEADING.format(site=next(iter(sites.values())).site)
+    heading += _SOLVED if "method" in training else ""
     kept = _save(
         out, heading + yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110), paths
     )
@@ -96,6 +100,7 @@ def _guesses(config: dict[str, Any], draft: Draft, sites: list[Profile]) -> list
     data, model = config["data"], config["model"]
     numbers = [name for name, kind in data.get("columns", {}).items() if kind == "number"]
     categories = [f"{name} ({len(kind)})" for name, kind in data.get("columns", {}).items() if kind != "number"]
+    steps = f"{config['federation']['rounds']} rounds of {count(config['train']['epochs'], 'epoch')}"
     guesses = {
         "Data": "a table" if data["name"] == "table" else f"images, kept at {data['image_size']} pixels a side",
         "Sites": listing((f"{site.site} ({count(site.rows, 'row')})" for site in sites), 12),
@@ -106,7 +111,7 @@ def _guesses(config: dict[str, Any], draft: Draft, sites: list[Profile]) -> list
         "Numbers": listing(numbers, 12),
         "Categories": listing(categories, 12),
         "Model": f"{model['backbone']}, frozen, with a trained head" if "backbone" in model else model["name"],
-        "Training": f"{config['federation']['rounds']} rounds of {count(config['train']['epochs'], 'epoch')}",
+        "Training": "solved from sums, by fedlnl_linear" if "method" in config else steps,
     }
     lines = [f"{name:<14}{value}" for name, value in guesses.items() if value]
     return [*lines, "", *(f"Note: {note}" for note in draft.notes)] if draft.notes else lines

@@ -77,7 +77,7 @@ class Strategy(FlowerStrategy):
     """The same for their cross-entropy."""
     weigh_evidence: Callable[[], Verdict | None]
     """Asks the sites whether the present model shows wrong labels. The loop supplies it."""
-    verdict: Verdict | None = None
+    label_verdict: Verdict | None = None
     """The loop sets it once the last round is played."""
 
     def __init__(self, briefing: Briefing) -> None:
@@ -113,14 +113,14 @@ class Strategy(FlowerStrategy):
 
     def may_memorise(self) -> bool:
         """Whether further training may learn single rows. The loop keeps the first model of which this is true."""
-        return self.progress.passes >= PASSES_TO_KNOW_ROWS
+        return self.training_progress.passes >= PASSES_TO_KNOW_ROWS
 
     @property
-    def progress(self) -> Progress:
+    def training_progress(self) -> Progress:
         return Progress(*self.state.private.get(_PROGRESS, torch.zeros(0)).tolist())
 
-    @progress.setter
-    def progress(self, progress: Progress) -> None:
+    @training_progress.setter
+    def training_progress(self, progress: Progress) -> None:
         self.state.private[_PROGRESS] = torch.tensor(progress, dtype=torch.float64)
 
     def final_arrays(self) -> Tensors:
@@ -157,9 +157,9 @@ class Strategy(FlowerStrategy):
         optimizer = SERVER_OPTIMIZERS.get(federation.server_optimizer) or self.own_optimizer()
         shares = site_shares(rows, federation.max_site_share)
         all_rows = sum(each.rows for each in self.members.values())
-        stride = optimizer.stride(shares, self.progress, len(self.briefing.classes))
+        stride = optimizer.stride(shares, self.training_progress, len(self.briefing.classes))
         state.weights = lengthen(state.weights, mean, stride)
-        self.progress = self.progress.after(rows, shares, all_rows, self.settings.train, stride)
+        self.training_progress = self.training_progress.after(rows, shares, all_rows, self.settings.train, stride)
         if optimizer.averaging:
             averaged = optimizer.running_mean(self.model_weights(), state.weights, server_round)
             state.private |= {_MEAN + name: tensor for name, tensor in averaged.items()}

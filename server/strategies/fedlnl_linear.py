@@ -1,8 +1,9 @@
 """A noise-corrected linear model at the server: add up the sites' sums, and take a step for every candidate."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -54,19 +55,23 @@ class FedLNLLinearStrategy(Strategy):
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         """Every site is asked in every round, since a step compares this round's sums with the last one's."""
         search, answered = self.search, list[str]()
-        sums = add_up(self._collect(search, send, answered))
-        if self.state.values.get("sites", answered) != answered:
-            search = search.restarted_at(search.trial)
-        rows = sum(self.members[name].rows for name in answered)
+        parts = self._collect(search, send, answered)
+        if (first := next(parts, None)) is None:
+            return {}  # the loop finds that too few have answered
+        sums, rows = add_up(chain([first], parts)), sum(self.members[name].rows for name in answered)
+        has_changed = self.state.values.get("sites", answered) != answered
         with using_threads(1):  # so that the last digits do not depend on the number of cores
+            search = search.restarted_at(search.trial) if has_changed else search
             search = solver.advance(search, sums, self._geometry, server_round)
+        if has_changed:  # the last step could not be checked, nor may this one be
+            search = replace(search, trial=search.weights.lerp(search.trial, 0.5))
         self.state.values["sites"] = answered
         self.state.private |= {name: values.contiguous() for name, values in vars(search).items()}
         self.state.weights = self.model_weights()
         return {"train_loss": float(sums.loss[:, -1].min()) / rows, "replies": len(answered)}
 
     def _collect(self, search: Search, send: Send, answered: list[str]) -> Iterator[Sums]:
-        """The first round also brings the Gram matrix. It only shapes the steps, so it need not cover every site."""
+        """The first round also brings the Gram matrix. It need not cover every site."""
         names, private = sorted(self.members), self.state.private
         weights = search.in_units(search.trial, self._deviations)
         rows = np.array([self.members[name].rows for name in names])
@@ -82,7 +87,7 @@ class FedLNLLinearStrategy(Strategy):
             requests = self.requests(TRAIN, asked, to_record(self.state.weights), {"gram": "gram" in shapes})
             for request in requests:
                 request.content[ARRAYS] = candidates
-            for name, reply in send(requests, form).items():
+            for name, reply in send(requests, form, required=False).items():
                 arrays = {key: each * factors[name] for key, each in tensors_in(reply.content, ARRAYS).items()}
                 if "gram" in arrays:
                     private["gram"] = private.get("gram", 0) + arrays.pop("gram")
@@ -96,7 +101,8 @@ class FedLNLLinearStrategy(Strategy):
     @property
     def _mean(self) -> Tensor:
         """The features' mean is the Gram matrix's row for the constant."""
-        return self.state.private.get("gram", torch.zeros_like(self._deviations))[-1]
+        gram = self.state.private.get("gram")
+        return torch.zeros_like(self._deviations[0]) if gram is None else gram[-1] / gram[-1, -1]
 
     def _fits(self, with_correction: bool) -> Tensor:
         return self.search.best_fits(self._deviations, self._mean, with_correction)
@@ -104,7 +110,7 @@ class FedLNLLinearStrategy(Strategy):
     @property
     def _chosen(self) -> Tensor:
         """Without evidence of noise, the model is the best of those that take the labels as right."""
-        return self._fits(with_correction=bool(self.verdict and self.verdict.has_evidence))
+        return self._fits(with_correction=bool(self.label_verdict and self.label_verdict.has_evidence))
 
     def model_weights(self) -> Tensors:
         fit = self._chosen[-1].float()
@@ -114,7 +120,7 @@ class FedLNLLinearStrategy(Strategy):
         return {"judge": self._fits(with_correction=True), "fits": self._chosen}
 
     def transition(self) -> Tensor | None:
-        return self.verdict.transition() if self.verdict else None
+        return self.label_verdict.transition() if self.label_verdict else None
 
     def warnings(self) -> list[str]:
         short = self.settings.federation.rounds < solver.ROUNDS

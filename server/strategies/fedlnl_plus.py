@@ -82,7 +82,7 @@ class FedLNLPlusStrategy(Strategy):
         super().attach(state, members)
         if "warm" in state.values:  # a checkpoint of format version 1, whose tally has the same fields
             released, state.values = state.values, {}
-            self.progress = Progress(released["steps"], released["passes"])
+            self.training_progress = Progress(released["steps"], released["passes"])
             self.stage = Stage("trial", frozen=released["frozen"]) if released["warm"] else Stage()
             self._plan()
 
@@ -129,23 +129,26 @@ class FedLNLPlusStrategy(Strategy):
 
     def _is_warm(self, server_round: int) -> bool:
         latest = math.ceil(self.state.planned_rounds / 4)
-        return server_round > 1 and (self.progress.steps >= self.options.warm_up_steps or server_round >= latest)
+        return server_round > 1 and (
+            self.training_progress.steps >= self.options.warm_up_steps or server_round >= latest
+        )
 
     def _plan(self) -> None:
         """Set what the sites get with the next round: nothing at all for plain training."""
         tally, options = Tally.of(self.state.private), self.options
         arrays = {"usual_margins": usual_margins(tally.margins, tally.predicted)} if self.stage.name != "plain" else {}
         if self.stage.corrects:
-            correction = plan_correction(tally, self.progress.passes, options.smoothing, options.mixup)
+            correction = plan_correction(tally, self.training_progress.passes, options.smoothing, options.mixup)
             arrays |= {"matrix": correction.matrix, "most_mixed": np.array([correction.most_mixed])}
         self.state.arrays = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
 
     def transition(self) -> Tensor | None:
-        return self.verdict.transition() if self.verdict else None
+        return self.label_verdict.transition() if self.label_verdict else None
 
     def warnings(self) -> list[str]:
-        warnings, read = [], {"stride", "averaging", "diversity_weight", *PlusServerOptions.model_fields}
-        if self.stage.name == "warm_up" or self.progress.steps < self.options.warm_up_steps:
+        warnings, read = [], {"diversity_weight", *PlusServerOptions.model_fields}
+        read |= {"stride", "averaging"} if self.settings.federation.server_optimizer == "auto" else set()
+        if self.stage.name == "warm_up" or self.training_progress.steps < self.options.warm_up_steps:
             warnings.append(
                 "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds or "
                 "train.lr, or lower train.weight_decay."

@@ -48,7 +48,7 @@ def test_findings_pool_by_rows_and_slopes_by_their_information():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("spread", "bias"), [(1, [0, -3.5]), (0.5, [0, 0]), (1.5, [1, 0, 0, -2]), (6, [0] * 10)])
 def test_chance_and_rare_classes_are_no_evidence_however_sure_the_model_is(spread, bias, seed):
-    for sureness in (0.3, 1, 4):
+    for sureness in (0.3, 1, 4, 300):
         drawn = [site(1500, spread, bias, seed=3 * seed + number) for number in range(3)]
         assert shares(*((sureness * logits, labels, 0) for logits, labels, _ in drawn)) == [0, 0, 0]
 

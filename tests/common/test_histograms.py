@@ -20,12 +20,12 @@ def surveyed(values):
 def test_a_summary_by_hand():
     centre, scale, knots, _ = Histogram.of(np.array([1, 2, 4, np.nan, 9, 1000])).summary()
     assert (centre, scale) == (4, 1.48 * 3)
-    assert knots.tolist() == [1, 1, 2, 2, 4, 9, 9, 1000, 1000]
+    assert knots.tolist() == [1, 1, 1, 1, 2, 2, 4, 9, 9, 1000, 1000, 1000, 1000]
 
 
-def test_a_value_that_most_rows_share_weighs_as_one_piece():
+def test_a_value_that_most_rows_share_weighs_an_eighth():
     summary = Histogram.of(np.r_[np.zeros(9300), 1 + np.arange(700.0)]).summary()
-    assert summary.knots[2:-1] == pytest.approx([100, 200, 300, 400, 500, 600], abs=10)
+    assert summary.knots[4:10] == pytest.approx([100, 200, 300, 400, 500, 600], abs=10)
 
 
 @pytest.mark.parametrize(

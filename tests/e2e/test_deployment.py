@@ -62,7 +62,7 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
     assert "secret-south" in (tmp_path / "south/review.html").read_text()
     assert len(fedlnl.load(tmp_path / "north").predict(federation.data["south"])) == 120
     sent = [json.loads(line) for line in (tmp_path / "north/sent.jsonl").read_text().splitlines()]
-    queries = "hello", "columns", "anchors", "evidence", "finish"
+    queries = "hello", "column_counts", "label_anchors", "label_evidence", "finish"
     assert {line["type"] for line in sent} == {"train", "evaluate", *(f"query.{name}" for name in queries)}
     at_the_server = [*federation.run.rglob("*"), *(federation.bundles / "server").rglob("*")]
     assert not [path for path in at_the_server if path.is_file() and b"secret-" in path.read_bytes()]

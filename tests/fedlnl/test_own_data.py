@@ -123,8 +123,8 @@ def test_no_id_leaves_a_site(tmp_path, studios, monkeypatch):
         "query.hello",
         "train",
         "evaluate",
-        "query.anchors",
-        "query.evidence",
+        "query.label_anchors",
+        "query.label_evidence",
         "query.finish",
     }
     assert b"secret" not in pickle.dumps(sent)

@@ -7,7 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from support import as_file, blobs, draft, read_rows, train, train_sites
+from support import as_file, blobs, draft, metrics, read_rows, train, train_sites, write_table
 
 import fedlnl
 from client.trainers import TRAINERS
@@ -164,12 +164,39 @@ def test_an_unsure_model_does_not_count_its_doubt_as_wrong_labels(tmp_path):
 
 
 def test_a_model_that_has_memorised_the_labels_leaves_the_judging_to_its_earlier_self(tmp_path):
-    arrays, rng = blobs(900, classes=4), np.random.default_rng(0)
+    arrays, rng = blobs(900, classes=8), np.random.default_rng(0)
+    mixing = rng.normal(size=(9, 100))
     for name in ("x_train", "x_test"):
-        useful = arrays[name] / 10.0 ** np.arange(5)
-        arrays[name] = useful @ rng.normal(size=(5, 150)) + 4 * rng.normal(size=(len(useful), 150))
-    words = *as_file(tmp_path, arrays), "method=fedavg", "noise=symmetric", "noise.rate=0.2", "train.epochs=1"
-    run = train(tmp_path / "run", *words, "federation.rounds=80")
-    assert 0.1 < run.summary["wrong_share"] < run.summary["noise_rate"] + 0.02
+        arrays[name] = arrays[name] / 10.0 ** np.arange(9) @ mixing + 2 * rng.normal(size=(len(arrays[name]), 100))
+    words = *as_file(tmp_path, arrays), "method=fedavg", "noise=pair", "noise.rate=0.25"
+    run = train(tmp_path / "run", *words, "federation.rounds=40")
+    assert 0.15 < run.summary["wrong_share"] < run.summary["noise_rate"]
     (run.folder / "checkpoint/early.safetensors").unlink()
-    assert train(run.folder, *words, "federation.rounds=81").summary["wrong_share"] == 0
+    assert train(run.folder, *words, "federation.rounds=41").summary["wrong_share"] == 0
+
+
+def test_confirmed_labels_no_longer_count_as_wrong(tmp_path):
+    x, rng = np.random.default_rng(0).normal(size=1800), np.random.default_rng(1)
+    config = drafted(tmp_path, {"x": x}, (x > 0) ^ (rng.random(1800) < 0.2), x > 0)
+    first = train_sites(config, tmp_path / "first", *SOLVED)
+    suspects = [row for row in read_rows(first.folder / "sites/s0/label_issues.csv") if row["is_label_issue"] == "True"]
+    lines = [("id", "corrected_label"), *((row["id"], row["given_label"]) for row in suspects)]
+    second = train_sites(
+        config, tmp_path / "second", *SOLVED, f"data.corrections.s0={write_table(tmp_path / 'c.csv', lines)}"
+    )
+    before, after = (run.summary["details"]["sites"]["s0"]["wrong_share"] for run in (first, second))
+    assert before > 0.15
+    assert after < 0.05
+
+
+def test_a_failing_site_does_not_stop_the_linear_method_whichever_turn_it_is_asked_in(tmp_path, monkeypatch):
+    class Failing(TRAINERS["fedlnl_linear"]):
+        def train(self):
+            assert self.visit.site.name != "site-20"
+            return super().train()
+
+    monkeypatch.setitem(TRAINERS, "fedlnl_linear", Failing)
+    run = train(
+        tmp_path / "run", *as_file(tmp_path, blobs()), "method=fedlnl_linear", "model=linear", "partition.sites=21"
+    )
+    assert [line["replies"] for line in metrics(run.folder)] == [20, 20]

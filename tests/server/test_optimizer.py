@@ -33,7 +33,7 @@ def fedavg(optimizer, rows):
 def test_a_young_model_goes_as_far_as_its_sites_are_many(rows, stride):
     strategy, play = fedavg("stride", rows)
     assert play(1) == pytest.approx([1 - 0.25 * stride, 0.75])
-    strategy.progress = Progress(passes=3)
+    strategy.training_progress = Progress(passes=3)
     assert play(2) == pytest.approx([0.75 - 0.25 * stride, 0.5])
 
 
@@ -48,7 +48,7 @@ def test_sites_that_train_side_by_side_count_as_one():
     strategy, play = fedavg("plain", [96, 32])
     play(1)
     # Three epochs in batches of 32, at sites that weigh 3 to 1.
-    assert strategy.progress == pytest.approx((3 * (0.75 * 3 + 0.25 * 1), 3 * (0.75 * 96 + 0.25 * 32) / 128))
+    assert strategy.training_progress == pytest.approx((3 * (0.75 * 3 + 0.25 * 1), 3 * (0.75 * 96 + 0.25 * 32) / 128))
 
 
 @pytest.mark.parametrize(("method", "own"), [("fedlnl", "plain"), ("fedlnl_plus", "stride_and_averaging")])
