@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,8 +13,8 @@ from common.noise.correction import below_diagonal
 
 PENALTIES = (0.1, 0.6, 4.0, 25.0, 150.0, 1000.0)
 """The prior precisions of a weight, for features of about unit size: from nearly separable data to nearly none."""
-_VARIANTS = ((0, 1), (0.5, 1), (0.5, 2), (1, 2), (1, 6))
-"""How much of the anchors' confusions a candidate starts with, and how many times larger its weights are."""
+_VARIANTS = ((0, 1), (0.4, 1), (0.7, 2), (1, 2), (1, 6))
+"""How much of the anchors' confusions a candidate trains through, and how many times larger its weights are."""
 _STEPS_REMEMBERED = 4
 
 
@@ -100,7 +99,8 @@ class Search:
         ranked = self.held_out.sum(1).amax(1).argsort(descending=True, stable=True)
         finalists = torch.cat([ranked[:2], ranked[self.priors[ranked] == 0][:1]]).unique()
         strengths, sizes = torch.tensor(_VARIANTS, dtype=torch.float64).repeat_interleave(len(finalists), 0).T
-        parents, pattern = finalists.repeat(len(_VARIANTS)), _matrix_of(self.pairs[ranked[0]])
+        confusions = row_shares(below_diagonal(pair_shares(self.pairs[ranked[0]].numpy())))
+        parents, pattern = finalists.repeat(len(_VARIANTS)), torch.from_numpy(confusions)
         transitions = torch.eye(len(pattern), dtype=torch.float64).lerp(pattern, strengths[:, None, None])
         weights = self.weights[parents] * sizes[:, None, None, None]
         started = self.at(self.penalties[parents] / sizes**2, self.priors[parents], transitions, weights)
@@ -127,8 +127,6 @@ class Search:
         shorter = (_dot(gradient, step).abs() / _dot(gradient, descent).abs().clamp_min(1e-300) / 2).clamp_max(1)
         return replace(
             self,
-            # One step of EM, which leaves the identity as it is.
-            transitions=self.transitions if is_first else torch.stack([_matrix_of(each) for each in sums.counts]),
             trial=weights - descent * shorter.masked_fill(kept, 1),
             weights=weights,
             loss=loss.where(better, self.loss),
@@ -138,10 +136,6 @@ class Search:
             steps=steps,
             changes=changes,
         )
-
-
-def _matrix_of(counts: Tensor) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(row_shares(below_diagonal(pair_shares(counts.numpy())))))
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
