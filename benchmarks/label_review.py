@@ -53,10 +53,11 @@ def main() -> None:
 
         def train(*words: str) -> fedlnl.Run:
             out = tempfile.mkdtemp(dir=scratch)
-            return fedlnl.train(*options.words, *words, config=options.config, out=out, progress=False)
+            words = "federation.train_alone=false", *options.words, *words
+            return fedlnl.train(*words, config=options.config, out=out, progress=False)
 
         print_header("Method", "Accuracy", "Lowest recall", "AUROC", "Average precision", "Largest confusion")
-        for method in ("fedavg", "fedlnl", "fedlnl_plus"):
+        for method in ("fedavg", "fedlnl", "fedlnl_plus", "fedlnl_linear"):
             run = train(f"method={method}")
             rows = read_lists(run, truth)
             recall, name = min((each["recall"], name) for name, each in run.summary["details"]["classes"].items())

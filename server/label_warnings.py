@@ -21,8 +21,8 @@ def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matr
     by_class = {
         "None of the sites that were asked has the label {}, so the model may not have learned it.": shares == 0,
         f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
-        "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To find such rows, "
-        "use its probabilities with a lower threshold.": enough & unpredicted,
+        "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To predict that "
+        "class, use its probability with a lower threshold.": enough & unpredicted,
         "For {}, one wrong label is nearly as common as the right one. If it is in fact commoner, the model has "
         "swapped the two and the matrix cannot be trusted. Check a few of those rows by eye.": enough
         & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +14,9 @@ from common.noise.correction import below_diagonal
 
 PENALTIES = (0.1, 0.6, 4.0, 25.0, 150.0, 1000.0)
 """The prior precisions of a weight, for features of about unit size: from nearly separable data to nearly none."""
-_VARIANTS = ((0, 1), (0.4, 1), (0.7, 2), (1, 2), (1, 6))
-"""How much of the anchors' confusions a candidate trains through, and how many times larger its weights are."""
+_VARIANTS = ((0, 1, 0), (1, 2, 0), (0.5, 1, 1), (0.5, 2, 1), (1, 2, 1), (1, 6, 1))
+"""How much of the anchors' confusions a candidate starts with, how many times larger its weights are, and whether it
+goes on to learn its matrix. One does not, since a model that can memorise its rows learns the identity."""
 _STEPS_REMEMBERED = 4
 
 
@@ -43,6 +45,8 @@ class Search:
     priors: Tensor
     transitions: Tensor
     """(C, K, K). A candidate that takes the labels as right has the identity."""
+    learns: Tensor
+    """(C,): whether a candidate's matrix takes a step of EM with each set of sums."""
     trial: Tensor
     """(C, F, D, K): where the next sums are wanted."""
     weights: Tensor
@@ -62,15 +66,16 @@ class Search:
         penalties = torch.tensor(PENALTIES, dtype=torch.float64).repeat(priors)
         weights = torch.zeros(len(penalties), FOLDS + 1, features, classes, dtype=torch.float64)
         identity = torch.eye(classes, dtype=torch.float64).repeat(len(penalties), 1, 1)
-        return cls.at(penalties, torch.arange(priors).repeat_interleave(len(PENALTIES)), identity, weights)
+        by_prior = torch.arange(priors).repeat_interleave(len(PENALTIES))
+        return cls.at(penalties, by_prior, identity, torch.zeros(len(penalties), dtype=torch.bool), weights)
 
     @classmethod
-    def at(cls, penalties: Tensor, priors: Tensor, transitions: Tensor, weights: Tensor) -> Self:
+    def at(cls, penalties: Tensor, priors: Tensor, transitions: Tensor, learns: Tensor, weights: Tensor) -> Self:
         unknown = torch.full(weights.shape[:2], torch.inf, dtype=torch.float64)
         steps, changes = (torch.zeros(0, *weights.shape) for _ in range(2))
         gradient, pairs = torch.zeros_like(weights), torch.zeros_like(transitions)
         figures = unknown, gradient, -unknown[:, :, None].expand(-1, -1, len(SLOPES)), pairs
-        return cls(penalties, priors, transitions, weights.clone(), weights, *figures, steps, changes)
+        return cls(penalties, priors, transitions, learns, weights.clone(), weights, *figures, steps, changes)
 
     def in_units(self, weights: Tensor, deviations: Tensor) -> Tensor:
         """Return these weights as they apply to the features."""
@@ -88,7 +93,7 @@ class Search:
 
     def restarted_at(self, weights: Tensor) -> Self:
         """Forget what is known of the loss, for when it is summed over other rows than before."""
-        return self.at(self.penalties, self.priors, self.transitions, weights)
+        return self.at(self.penalties, self.priors, self.transitions, self.learns, weights)
 
     def with_corrections(self) -> Self:
         """Keep the two best candidates and the best straight one, and add rivals that train through a matrix.
@@ -98,12 +103,12 @@ class Search:
         """
         ranked = self.held_out.sum(1).amax(1).argsort(descending=True, stable=True)
         finalists = torch.cat([ranked[:2], ranked[self.priors[ranked] == 0][:1]]).unique()
-        strengths, sizes = torch.tensor(_VARIANTS, dtype=torch.float64).repeat_interleave(len(finalists), 0).T
-        confusions = row_shares(below_diagonal(pair_shares(self.pairs[ranked[0]].numpy())))
-        parents, pattern = finalists.repeat(len(_VARIANTS)), torch.from_numpy(confusions)
+        variants = torch.tensor(_VARIANTS, dtype=torch.float64).repeat_interleave(len(finalists), 0)
+        strengths, sizes, learns = variants.T
+        parents, pattern = finalists.repeat(len(_VARIANTS)), _matrix_of(self.pairs[ranked[0]])
         transitions = torch.eye(len(pattern), dtype=torch.float64).lerp(pattern, strengths[:, None, None])
         weights = self.weights[parents] * sizes[:, None, None, None]
-        started = self.at(self.penalties[parents] / sizes**2, self.priors[parents], transitions, weights)
+        started = self.at(self.penalties[parents] / sizes**2, self.priors[parents], transitions, learns > 0, weights)
         # Should the run end here, the finalists are still known.
         return replace(started, held_out=self.held_out[parents].masked_fill(strengths[:, None, None] > 0, -torch.inf))
 
@@ -125,8 +130,10 @@ class Search:
             descents.append(_descent(gradient[each], steps[:, each].double(), changes[:, each].double(), solve))
         descent = torch.stack(descents)
         shorter = (_dot(gradient, step).abs() / _dot(gradient, descent).abs().clamp_min(1e-300) / 2).clamp_max(1)
+        learned = torch.stack([_matrix_of(each) for each in sums.counts])
         return replace(
             self,
+            transitions=learned.where(self.learns[:, None, None] & ~is_first, self.transitions),
             trial=weights - descent * shorter.masked_fill(kept, 1),
             weights=weights,
             loss=loss.where(better, self.loss),
@@ -136,6 +143,10 @@ class Search:
             steps=steps,
             changes=changes,
         )
+
+
+def _matrix_of(counts: Tensor) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(row_shares(below_diagonal(pair_shares(counts.numpy())))))
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:

@@ -24,6 +24,8 @@ class Sums(NamedTuple):
     """(C, F, slopes): the log-likelihood of the rows that each fit leaves out."""
     curvature: Tensor
     """(C, K, K): the second derivative of the loss by the logits, for the fit on all rows."""
+    counts: Tensor
+    """(C, K, K): the expected rows by true class and given label, for the same fit."""
     pairs: Tensor
     """(C, K, K): anchors by predicted class and given label, each row predicted by the fit that left it out."""
 
@@ -79,6 +81,7 @@ def sum_rows(
         gradient=((probs - posterior).mul_(trains[:, None]) @ features).mT,
         held_out=((unseen * columns).sum(-2).clamp_min(1e-300).log() @ (1 - trains).T).permute(1, 2, 0),
         curvature=_covariance(probs[:, -1]) - _covariance(posterior[:, -1]),
+        counts=posterior[:, -1] @ given,
         pairs=torch.zeros_like(own).scatter_(1, top.indices[:, :1], leads) @ given,
     )
 

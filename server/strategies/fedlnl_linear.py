@@ -77,7 +77,7 @@ class FedLNLLinearStrategy(Strategy):
         rows = np.array([self.members[name].rows for name in names])
         by_row = site_shares(rows.tolist(), self.settings.federation.max_site_share) / rows
         factors, fits = dict(zip(names, by_row, strict=True)), weights.shape[:2]
-        sizes = fits, weights.shape, (*fits, len(SLOPES)), *[search.transitions.shape] * 2
+        sizes = fits, weights.shape, (*fits, len(SLOPES)), *[search.transitions.shape] * 3
         shapes = dict(zip(Sums._fields, sizes, strict=True))
         shapes |= {} if "gram" in private else {"gram": weights.shape[2:3] * 2}
         form = ReplyForm({ARRAYS: {name: ArrayForm(tuple(shape), "float64") for name, shape in shapes.items()}})

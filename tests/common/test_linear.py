@@ -27,6 +27,7 @@ def test_the_sums_of_two_rows_by_hand():
     assert (-sums.loss[0]).exp().tolist() == pytest.approx([second, *[first * second] * 3, first, first * second])
     assert sums.held_out[0, :, 0].exp().tolist() == pytest.approx([first, 1, 1, 1, second, 1])
     assert sums.held_out[0, 0, -1].exp() == pytest.approx(0.9 * 0.2 + 0.1)
+    assert sums.counts[0].numpy() == pytest.approx(np.array([[1, 0.375], [0, 0.625]]))
     assert sums.gradient[0, -1].numpy() == pytest.approx(np.array([[0.375, -0.375], [-0.125, 0.125]]))
     assert sums.pairs[0].numpy() == pytest.approx(np.array([[0, 0.25], [0, 0]]))
 
