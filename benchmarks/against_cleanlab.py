@@ -18,10 +18,10 @@ from sklearn.metrics import average_precision_score
 
 from common.data.rows import Rows
 from common.files import read_json
-from common.models import ARCHITECTURES
+from common.models.architectures import ARCHITECTURES
 from common.settings import Settings
 from fedlnl.config.resolve import resolve_settings
-from fedlnl.scenarios.scenario import build_scenario
+from fedlnl.datasets.scenario import build_scenario
 
 FOLDS, MOST_EPOCHS = 5, 5
 SCORES = ("self_confidence", "normalized_margin")

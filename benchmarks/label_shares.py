@@ -14,7 +14,7 @@ from measuring import default_runs, print_header, print_row
 
 from common.files import read_json
 from fedlnl.config.resolve import resolve_settings
-from fedlnl.scenarios.scenario import build_scenario
+from fedlnl.datasets.scenario import build_scenario
 
 
 def rare_shares(run: Path) -> tuple[float, float]:

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from common.files import write_text
-from fedlnl.runtimes.children import running
-from fedlnl.runtimes.superlink import free_port, wait_for_port
+from fedlnl.supervision.children import running
+from fedlnl.supervision.flower_cli import free_port, wait_for_port
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from common.models import ARCHITECTURES
+from common.models.architectures import ARCHITECTURES
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from client.column_counts import count_columns
-from client.finish import finish
+from client.results import finish
+from client.review.label_test import LabelTest
 from client.site import Site
-from client.state import StateStore
+from client.state import StateFolder
 from client.trainers import TRAINERS
-from client.verdict import Examination
 from client.visit import Visit
-from common import memory, messages
-from common.classifier import Classifier
-from common.devices import choosing_kernels, seeded, using_threads
-from common.messages import Envelope, Job, pack, tensors_in, values_in
-from common.models import ARCHITECTURES
+from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, seeded, using_threads
+from common.models.architectures import ARCHITECTURES
+from common.models.classifier import Classifier
 from common.plugins import working
+from common.protocol import messages
+from common.protocol.messages import Envelope, Job, pack, tensors_in, values_in
 from common.seeds import derive_seed
 
 logger = logging.getLogger("fedlnl.site")
@@ -67,8 +67,8 @@ def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -
         # An exception's text can quote rows or file names, so only its type leaves the site.
         logger.exception("The site could not answer a %s message: %r", message.metadata.message_type, error)
         reason = f"it failed with {type(error).__name__}; the site's own log has the details"
-        if memory.is_out_of_memory(error):
-            reason = f"{messages.OUT_OF_MEMORY}; {memory.REMEDY}"
+        if is_out_of_memory(error):
+            reason = f"{messages.OUT_OF_MEMORY}; {MEMORY_REMEDY}"
     return Message(Error(_SITE_FAILED, reason), reply_to=message)
 
 
@@ -86,7 +86,7 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
     return pack(values, arrays=site.feature_sums())
 
 
-def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
+def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateFolder]:
     header = values_in(request, messages.ENVELOPE)
     if header.get("protocol") != messages.PROTOCOL_VERSION:
         raise Refusal(
@@ -100,7 +100,7 @@ def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateStore]:
         raise Refusal("the model is not installed there")
     classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
     classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
-    store = StateStore(site.state_folder, envelope)
+    store = StateFolder(site.state_folder, envelope)
     return Visit(site, job, envelope, request, values_in(request), classifier, store.load()), store
 
 
@@ -123,9 +123,9 @@ def _evaluate(site: Site, request: RecordDict) -> RecordDict:
     return pack(arrays={"confusion": torch.from_numpy(visit.classifier.confusion(site.data.holdout))})
 
 
-def _examination(site: Site, request: RecordDict) -> Examination:
+def _examination(site: Site, request: RecordDict) -> LabelTest:
     visit, _ = _open_visit(site, request)
-    return Examination(visit, TRAINERS[visit.job.method.name].judging_logits)
+    return LabelTest(visit, TRAINERS[visit.job.method.name].judging_logits)
 
 
 def _finish(site: Site, request: RecordDict) -> RecordDict:

@@ -5,8 +5,8 @@ import torch
 from flwr.app import RecordDict
 
 from client.site import Site
-from common.histograms import count_between
-from common.messages import ARRAYS, pack, tensors_in
+from common.kinds.table.histograms import count_between
+from common.protocol.messages import ARRAYS, pack, tensors_in
 
 
 def count_columns(site: Site, request: RecordDict) -> RecordDict:

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from client.batches import Source, StreamedStore
-from client.site_data import SiteData
-from common.classifier import Tensors
-from common.data.image_files import ImageFiles
-from common.data.rows import Rows
-from common.encoding import Encoding
-from common.settings import DataSettings
+from client.batches import Source, StreamedTensor
+from client.data.site_data import SiteData
+from common.data.encoding import Encoding
+from common.data.rows import Rows, StreamedStore
+from common.devices import choose_device
+from common.kinds import row_kind
+from common.protocol.messages import Tensors
+from common.settings import DataSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Site:
     def source(self) -> Source:
         """Return the training rows as tensors: on a GPU from the first visit on, if they fit there easily."""
         rows, labels = self.rows, torch.tensor(self.rows.labels, device=self.device)
-        if isinstance(rows.store, ImageFiles):
-            return Source(StreamedStore(rows.store), torch.tensor(rows.positions), labels)
+        if isinstance(rows.store, StreamedStore):
+            return Source(StreamedTensor(rows.store), torch.tensor(rows.positions), labels)
         size = len(rows) * rows.store[0].nbytes
         if self.device.type == "cpu" or (
             self.device.type == "cuda" and size > torch.cuda.mem_get_info(self.device)[0] / 4
@@ -61,7 +62,7 @@ class Site:
 
         The squares are taken about the site's own mean. Raw ones lose their accuracy on a column such as a timestamp.
         """
-        wanted = np.array(self.encoding.standardised)
+        wanted = np.array(row_kind(self.encoding).standardised(self.encoding))
         counts, sums, squares = np.zeros((3, len(wanted)))
         if wanted.any():
             for values in self._values_by_feature():
@@ -76,3 +77,27 @@ class Site:
     def _values_by_feature(self) -> Iterator[np.ndarray]:
         width = self.rows.shape[-1]
         return (np.ascontiguousarray(block.inputs.reshape(-1, width).T, np.float64) for block in self.rows.blocks())
+
+
+def build_site(
+    name: str,
+    data: SiteData,
+    classes: Sequence[str],
+    encoding: Encoding,
+    settings: Settings,
+    folder: Path,
+    *,
+    threads: int,
+    worker: int = 0,
+    is_real: bool = False,
+    frozen_weights: Tensors | None = None,
+) -> Site:
+    """`folder` is a real site's own, or else the run folder that a rehearsal's sites share."""
+    out, state = (
+        (folder, folder / "state") if is_real else (folder / "sites" / name, folder / "checkpoint/sites" / name)
+    )
+    device = choose_device(settings.device, worker)
+    threads = threads if settings.threads == "auto" else settings.threads
+    return Site(
+        name, classes, encoding, data, settings.data, out, state, device, threads, is_real, frozen_weights or {}
+    )

@@ -9,15 +9,14 @@ from pathlib import Path
 
 import safetensors.torch
 
-from common.classifier import Tensors
 from common.files import FORMAT_VERSION, check_format, write_bytes
-from common.messages import Envelope
+from common.protocol.messages import Envelope, Tensors
 
 # Enough for the server to fall back to its previous checkpoint.
 _ROUNDS_KEPT = 3
 
 
-class StateStore:
+class StateFolder:
     def __init__(self, folder: Path, envelope: Envelope) -> None:
         # The job id comes from the server, so it is hashed and never used as a path.
         self._folder = folder / hashlib.sha256(envelope.job.encode()).hexdigest()[:16]

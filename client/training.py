@@ -21,7 +21,7 @@ class Shuffler:
     def epoch(self, source: Source) -> Iterator[Batch]:
         visit = self._visit
         size, preprocess = visit.job.train.batch_size, visit.classifier.preprocess
-        return epoch_batches(source, size, visit.max_shift, self._generator, preprocess)
+        return epoch_batches(source, size, visit.augmentation, self._generator, preprocess)
 
     def epochs(self, source: Source) -> Iterator[Batch]:
         for _ in range(self._visit.job.train.epochs):

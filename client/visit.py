@@ -6,9 +6,11 @@ from typing import Any
 from flwr.app import RecordDict
 
 from client.site import Site
-from common.classifier import Classifier, Tensors
-from common.messages import ARRAYS, Envelope, Job, tensors_in
-from common.models import find_architecture
+from common.kinds import row_kind
+from common.kinds.base import Augmentation
+from common.models.architectures import find_architecture
+from common.models.classifier import Classifier
+from common.protocol.messages import ARRAYS, Envelope, Job, Tensors, tensors_in
 from common.settings import rounds_in
 
 
@@ -31,12 +33,15 @@ class Visit:
         return self.envelope.round, self.envelope.step, self.site.name
 
     @property
+    def augmentation(self) -> Augmentation | None:
+        architecture, augment = find_architecture(self.job.model, self.site.encoding), self.job.train.augment
+        wanted = architecture.convolutional if augment == "auto" else augment
+        return row_kind(self.site.encoding).augmentation(architecture.max_shift) if wanted else None
+
+    @property
     def max_shift(self) -> int | None:
         """How far augmentation moves an image; None if there is no augmentation."""
-        shape, augment = self.site.rows.shape, self.job.train.augment
-        architecture = find_architecture(self.job.model, shape, self.site.encoding.backbone)
-        wanted = architecture.convolutional if augment == "auto" else augment
-        return architecture.max_shift if wanted and len(shape) == 3 else None
+        return getattr(self.augmentation, "max_shift", None)
 
     def is_past(self, share: float) -> bool:
         """Whether this share of the planned rounds is over."""

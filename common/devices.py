@@ -8,6 +8,8 @@ import torch
 from common.errors import InputError
 from common.settings import Precision
 
+MEMORY_REMEDY = "lower runtime.workers, or in a new run train.batch_size"
+
 
 def choose_device(setting: str, worker: int = 0) -> torch.device:
     """Resolve the `device` setting. Workers take the GPUs in turn, unless it names one."""
@@ -54,3 +56,11 @@ def using_threads(threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a class for it only on a GPU, and not even there when a context cannot be made."""
+    said = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in ("can't allocate memory", "not enough memory", "out of memory")
+    )
+    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)

@@ -22,10 +22,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)
     if nearest:
         return f'Did you mean "{by_folded[nearest[0]]}"?'
-    return f"Choose from {listing(by_folded.values(), limit=15)}."
+    return f"Choose from {short_list(by_folded.values(), limit=15)}."
 
 
-def listing(items: Iterable[object], limit: int = 5) -> str:
+def short_list(items: Iterable[object], limit: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import AcquireReturnProxy, FileLock, Timeout
+
 from common.errors import InputError
 
 FORMAT_VERSION = 2
@@ -79,3 +81,16 @@ def check_format(path: Path, version: object) -> None:
         raise InputError(
             f"{path} has format version {version}, and this fedlnl reads 1 to {FORMAT_VERSION}. Upgrade fedlnl."
         )
+
+
+def lock_folder(folder: Path, holder: str | None = None) -> AcquireReturnProxy:
+    """Wait until the folder is free; or, given the sort of `holder` that may have it, refuse at once."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / ".lock").acquire(timeout=0 if holder else None)
+    except Timeout:
+        raise InputError(
+            f"Another {holder} is using {folder}. Stop it, wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Check its rights, or choose another.") from None

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from client.trainers.fedavg import Trainer
     from client.visit import Visit
     from common.errors import FedLNLError, InputError
-    from common.messages import pack, tensors_in, values_in
-    from common.models import Architecture
+    from common.models.architectures import Architecture
+    from common.protocol.messages import pack, tensors_in, values_in
+    from common.protocol.statistics import ArrayForm, ReplyForm
     from common.settings import MethodOptions
     from fedlnl.api import train
     from fedlnl.inference.model import Model, load
     from fedlnl.plugins import Method
-    from fedlnl.training import Run
-    from server.forms import ArrayForm, ReplyForm
+    from fedlnl.results import Run
     from server.strategies.fedavg import Strategy
 
 __all__ = [
@@ -35,14 +35,14 @@ _MODULES = {
     "client.trainers.fedavg": ["Trainer"],
     "client.visit": ["Visit"],
     "common.errors": ["FedLNLError", "InputError"],
-    "common.messages": ["pack", "tensors_in", "values_in"],
-    "common.models": ["Architecture"],
+    "common.protocol.messages": ["pack", "tensors_in", "values_in"],
+    "common.models.architectures": ["Architecture"],
     "common.settings": ["MethodOptions"],
     "fedlnl.api": ["train"],
     "fedlnl.inference.model": ["Model", "load"],
     "fedlnl.plugins": ["Method"],
-    "fedlnl.training": ["Run"],
-    "server.forms": ["ArrayForm", "ReplyForm"],
+    "fedlnl.results": ["Run"],
+    "common.protocol.statistics": ["ArrayForm", "ReplyForm"],
     "server.strategies.fedavg": ["Strategy"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

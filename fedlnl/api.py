@@ -13,7 +13,8 @@ from platformdirs import user_cache_path
 from common.files import write_bytes
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_values, from_words
-from fedlnl.training import Run, run_training
+from fedlnl.results import Run
+from fedlnl.training import run_training
 
 PathLike = str | os.PathLike[str]
 

@@ -2,7 +2,7 @@
 
 import json
 
-from common.encoding import BackboneSpec, Column, Encoding, Shape
+from common.data.encoding import BackboneSpec, Column, Encoding, Shape
 from common.settings import ModelSettings
 
 

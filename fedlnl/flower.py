@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 check_packages(("common",))
 
-from common.transition import fedlnl_step, first_concentration, judge_labels, normalise_rows  # noqa: E402
+from common.noise.transition import fedlnl_step, first_concentration, judge_labels, normalise_rows  # noqa: E402
 
 __all__ = ["FedLNL", "FedLNLLoss", "rank_labels"]
 

@@ -1,42 +1,37 @@
 """Everything that is read, checked and computed before a run's first message."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from client.site_data import SiteData, split_site
-from common.backbones import restore_frozen
-from common.classifier import Tensors, copy_weights, preprocessing
-from common.data.features import FeatureExtractor
-from common.data.labelled import encoding_of, read_checked
+from client.data.labelled import read_checked
+from client.data.site_data import SiteData, split_site
+from common.data.encoding import Encoding
 from common.data.rows import Rows
 from common.devices import choose_device, seeded
-from common.encoding import Encoding
 from common.errors import InputError
-from common.pretrained import describe_backbone, fetch_backbone, wants_backbone
-from common.saved_model import SavedModel
+from common.kinds import encoding_of, row_kind
+from common.models.backbones import restore_frozen
+from common.models.classifier import copy_weights, preprocessing
+from common.models.features import FeatureExtractor
+from common.models.pretrained import describe_backbone, fetch_backbone, wants_backbone
+from common.models.saved_model import SavedModel
+from common.protocol.messages import Tensors
 from common.seeds import derive_seed
 from common.settings import DataSettings, ModelSettings, Settings
+from fedlnl.datasets.scenario import Federation, build_scenario
 from fedlnl.first_release import first_release_encoding
-from fedlnl.scenarios.scenario import Truth, build_scenario
 from server.checkpoints import CheckpointFolder
+from server.identity import RunIdentity
 from server.loop import build_strategy
-from server.origin import Origin
 from server.strategies import STRATEGIES
 from server.task import Task
 
 
-@dataclass(frozen=True)
-class Federation:
-    task: Task
-    sites: dict[str, SiteData]
-    truth: Truth | None = None
-
-
 def prepare(settings: Settings, out: Path | None = None) -> Federation:
     """If the run folder `out` holds a checkpoint, the data is preprocessed as it was for that."""
-    federation = _own_data(settings) if settings.data.sites else _rehearsal(settings)
+    federation = _own_data(settings) if settings.data.sites else build_scenario(settings)
     task = with_model(settings, federation.task, out)
     check_fit(settings, task)
     extractor = feature_extractor(task.encoding, task.frozen_weights, settings.device)
@@ -84,18 +79,13 @@ def _own_data(settings: Settings) -> Federation:
     return Federation(task, sites)
 
 
-def _rehearsal(settings: Settings) -> Federation:
-    scenario = build_scenario(settings)
-    return Federation(scenario.task, scenario.sites, scenario.truth)
-
-
 def with_model(settings: Settings, task: Task, out: Path | None = None) -> Task:
     """Settle the preprocessing, and add the backbone and the first weights if the settings ask for any."""
     if settings.train.init_from:
         return _from_earlier_run(settings, task, settings.train.init_from)
     if settings.model.path and not settings.model.pretrained:
         raise InputError("model.path names pretrained weights. Add model.pretrained=true.")
-    spec = describe_backbone(settings.model, task.encoding.input_shape) if wants_backbone(settings.model) else None
+    spec = describe_backbone(settings.model, task.encoding) if wants_backbone(settings.model) else None
     encoding = _as_the_run_began(task.encoding.model_copy(update={"backbone": spec}), settings.model, out)
     if not encoding.backbone:
         return replace(task, encoding=encoding)
@@ -111,7 +101,7 @@ def _as_the_run_began(encoding: Encoding, model: ModelSettings, out: Path | None
     """A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get."""
     if out is None or not (folder := CheckpointFolder(out / "checkpoint")).exists():
         return encoding
-    stored = Origin.load(folder.origin_path).encoding or first_release_encoding(encoding, model)
+    stored = RunIdentity.load(folder.origin_path).encoding or first_release_encoding(encoding, model)
     return encoding.with_preprocessing_of(stored)
 
 
@@ -136,14 +126,14 @@ def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
 
 
 def check_fit(settings: Settings, task: Task) -> None:
-    federation, sites, shape = settings.federation, len(task.sites), task.encoding.row_shape
+    federation, sites = settings.federation, len(task.sites)
     if federation.quorum(sites) > federation.round_size(sites):
         raise InputError(
             f"federation.min_replies={federation.min_replies} is more than the {federation.round_size(sites)} sites "
             "of a round. Lower it."
         )
     preprocessing(settings.model, task.encoding)
-    if settings.train.augment is True and len(shape) != 3:
+    if settings.train.augment is True and not row_kind(task.encoding).augmentation(0):
         raise InputError("train.augment shifts and flips images, but the model trains on features. Leave it out.")
     build_strategy(settings, task)
 

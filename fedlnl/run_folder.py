@@ -10,10 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import yaml
-from filelock import AcquireReturnProxy, FileLock, Timeout
 
-from common.errors import InputError, listing
-from common.files import FORMAT_VERSION, read_text, write_text
+from common.errors import InputError, short_list
+from common.files import FORMAT_VERSION, lock_folder, read_text, write_text
 from common.settings import Settings
 from fedlnl.config.groups import GROUPS, defaults_for
 from fedlnl.config.resolve import resolve_settings
@@ -71,20 +70,10 @@ def check_usable(out: Path, settings: Settings) -> None:
         _check_unchanged(out, settings)
 
 
-def lock_folder(out: Path, holder: str) -> AcquireReturnProxy:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        return FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another {holder} is using {out}. Stop it, wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
-
-
 @contextmanager
 def claim(out: Path, settings: Settings) -> Iterator[None]:
     """Hold the folder for one run, and log into it. A refused run leaves its config.yaml as it was."""
-    with lock_folder(out, "run"):
+    with lock_folder(out, holder="run"):
         config = out / "config.yaml"
         check_usable(out, settings)
         before = read_text(config) if config.exists() else None
@@ -124,7 +113,7 @@ def _check_unchanged(out: Path, settings: Settings) -> None:
     ]
     if changes:
         raise InputError(
-            f"{out} holds a run with other settings: {listing(changes)}. Restore them, or choose another --out."
+            f"{out} holds a run with other settings: {short_list(changes)}. Restore them, or choose another --out."
         )
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from common.classifier import Tensors
 from common.errors import FedLNLError
 from common.files import FORMAT_VERSION, check_format, replacing, write_bytes
+from common.protocol.messages import Tensors
 from server.strategies.fedavg import MethodState
 
 logger = logging.getLogger("fedlnl.server")

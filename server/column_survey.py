@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from flwr.app import Message
 
-from common import messages
-from common.classifier import Tensors
 from common.errors import FedLNLError
-from common.histograms import Histogram, first_edges
-from server.forms import ArrayForm, ReplyForm
+from common.kinds.table.histograms import Histogram, first_edges
+from common.protocol import messages
+from common.protocol.messages import Tensors
+from common.protocol.statistics import ArrayForm, ReplyForm
 from server.roster import MOST_ASKED_AT_ONCE, Member
 from server.transport import Transport
 

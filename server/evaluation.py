@@ -8,14 +8,15 @@ import numpy as np
 from flwr.app import Message
 from torch.nn.functional import cross_entropy
 
-from common import messages
-from common.classifier import Classifier, Tensors
 from common.data.rows import Rows
 from common.devices import choose_device
+from common.models.classifier import Classifier
+from common.protocol import messages
+from common.protocol.messages import Tensors
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.scores.card import Card, accuracies, as_figures, class_balance, probabilities, score_rows
 from common.scores.ranking import Batch
 from common.settings import Settings
-from server.forms import ArrayForm, ReplyForm
 from server.roster import Member
 from server.task import Task
 

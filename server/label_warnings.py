@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common.errors import listing
+from common.errors import short_list
 from common.noise.evidence import familiarity
 from server.verdict import Verdict
 
@@ -28,7 +28,7 @@ def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matr
         & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),
     }
     warnings = [
-        text.format(listing([f'"{classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
+        text.format(short_list([f'"{classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
         for text, marked in by_class.items()
         if marked.any()
     ]

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from flwr.app import ConfigRecord, Message
 
-from common import messages
-from common.classifier import Tensors
-from common.errors import listing
-from common.messages import Envelope, Job
-from server.forms import ReplyForm
+from common.errors import short_list
+from common.protocol import messages
+from common.protocol.messages import Envelope, Job, Tensors
+from common.protocol.statistics import ReplyForm
 from server.roster import Member, Roster
 from server.transport import Reminder, Transport
 
@@ -65,7 +64,7 @@ class Link:
         def on_wait(nodes: Iterable[int]) -> None:
             if self._roster.is_open:
                 reminder.say(
-                    f"Round {server_round}: waiting for {listing(sorted(members[node].name for node in nodes))}"
+                    f"Round {server_round}: waiting for {short_list(sorted(members[node].name for node in nodes))}"
                 )
 
         # The largest first, so that no worker is left alone with one at the end.

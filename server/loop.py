@@ -11,12 +11,12 @@ import torch
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from common.classifier import Classifier, Tensors, starting_from
-from common.data.matrix import write_matrix
 from common.devices import seeded
 from common.errors import FedLNLError, InputError
-from common.files import write_json
-from common.messages import (
+from common.kinds import row_kind
+from common.models.classifier import Classifier, starting_from
+from common.models.saved_model import SavedModel
+from common.protocol.messages import (
     ARRAYS,
     EARLY_WEIGHTS,
     FIRST_WEIGHTS,
@@ -25,21 +25,22 @@ from common.messages import (
     VERDICT,
     WEIGHTS,
     Job,
+    Tensors,
     pack,
     values_in,
 )
-from common.saved_model import SavedModel
+from common.protocol.statistics import ReplyForm
 from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
 from server.column_survey import survey_columns
+from server.delivery import Finish, training_alone
 from server.evaluation import Evaluator
-from server.finish import Finish, training_alone
-from server.forms import ReplyForm
+from server.identity import RunIdentity
 from server.label_warnings import label_warnings
 from server.link import Link, OnReply, Replies
-from server.origin import Origin
+from server.matrix_file import write_matrix
 from server.results import Metrics, MetricsFile, summarise
 from server.roster import Expected, Roster
 from server.site_scores import SiteScores
@@ -47,7 +48,7 @@ from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
 from server.transport import Transport
-from server.verdict import Inquiry, Verdict, enough_sites
+from server.verdict import EvidenceQuery, Verdict, enough_sites
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -91,7 +92,8 @@ class RoundLoop:
         self._strategy.validation_loss = self._evaluator.validation_loss
         self._strategy.weigh_evidence = self._weigh_evidence
 
-    def run(self, on_round: OnRound) -> None:
+    def run(self, on_round: OnRound) -> Metrics:
+        """Return the summary."""
         history = self._checkpoint.history
         metrics_file = MetricsFile(self._out / "metrics.jsonl", history)
         self._strategy.summary()
@@ -107,7 +109,7 @@ class RoundLoop:
             metrics_file.append(metrics)
             logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
             on_round(metrics)
-        self._finish()
+        return self._finish()
 
     def _restore(self) -> None:
         self._checkpoint = self._folder.load() or Checkpoint(self._new_state())
@@ -122,9 +124,9 @@ class RoundLoop:
                 settings.federation.rounds, starting_from(weights, task.first_weights), self._strategy.initial_arrays()
             )
 
-    def _gather(self) -> Origin:
+    def _gather(self) -> RunIdentity:
         roster, federation, path = self._roster, self._settings.federation, self._folder.origin_path
-        origin = Origin.load(path) if self._checkpoint.rounds else None
+        origin = RunIdentity.load(path) if self._checkpoint.rounds else None
         if not roster.is_open:
             roster.gather_all()
         if origin:
@@ -132,7 +134,7 @@ class RoundLoop:
             roster.admit = origin.admit
         if roster.is_open and self._checkpoint.rounds < federation.rounds:
             roster.gather(federation.quorum, federation.join_timeout)
-        origin = origin or Origin.create(path, self._task, roster.members, self._task.scaling or self._scaling())
+        origin = origin or RunIdentity.create(path, self._task, roster.members, self._task.scaling or self._scaling())
         roster.admit = origin.admit
         return origin
 
@@ -141,7 +143,9 @@ class RoundLoop:
         if encoding.numbers == "standard":
             return moments
         timeout = self._settings.federation.round_timeout
-        return survey_columns(moments, encoding.standardised, self._roster.members, self._transport, timeout)
+        return survey_columns(
+            moments, row_kind(encoding).standardised(encoding), self._roster.members, self._transport, timeout
+        )
 
     def _play_through(self, server_round: int) -> Metrics:
         """Repeat a round until enough sites have answered. Each attempt starts from the checkpoint."""
@@ -222,7 +226,7 @@ class RoundLoop:
     def _weigh_evidence(self) -> Verdict | None:
         strategy, sites = self._strategy, enough_sites(self._roster.members, self._settings.seed)
         ask = partial(self._ask, self._checkpoint.rounds, self._settings.federation.round_timeout)
-        inquiry = Inquiry(sites, len(self._task.classes), strategy.final_arrays(), ask)
+        inquiry = EvidenceQuery(sites, len(self._task.classes), strategy.final_arrays(), ask)
         return inquiry.conclude(strategy.model_weights(), self._folder.load_early() if strategy.may_memorise() else {})
 
     def _conclude(self) -> None:
@@ -240,7 +244,7 @@ class RoundLoop:
         has_matrix = strategy.transition() is not None
         return strategy.warnings() + label_warnings(strategy.label_verdict, self._task.classes, rows, has_matrix)
 
-    def _finish(self) -> None:
+    def _finish(self) -> Metrics:
         if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last
             self._conclude()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
@@ -263,8 +267,7 @@ class RoundLoop:
         else:
             sites = finish.with_members(timeout)
         card = self._evaluator.test_card(weights, positive) or site_scores.pooled()
-        summary = summarise(settings, task, checkpoint, transition, sites, finish.warnings, card)
-        write_json(out / "summary.json", summary)
+        return summarise(settings, task, checkpoint, transition, sites, finish.warnings, card)
 
     def _finish_request(self, weights: Tensors, positive: int | None) -> RecordDict:
         settings, roster = self._settings, self._roster

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from common.classifier import Tensors
+from common.protocol.messages import Tensors
 
 
 class PooledMoments:

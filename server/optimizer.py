@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.classifier import Tensors
+from common.protocol.messages import Tensors
 from common.settings import TrainSettings
-from server.averaging import weighted_average
+from server.totals import weighted_average
 
 PASSES_TO_KNOW_ROWS = 3
 """After so many passes over the data, a model begins to know single rows."""

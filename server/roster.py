@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
 
-from common import messages
-from common.errors import FedLNLError, count, listing, printable
+from common.errors import FedLNLError, count, printable, short_list
+from common.protocol import messages
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.work import progress_logger
-from server.forms import ArrayForm, ReplyForm
 from server.moments import PooledMoments
 from server.task import Task
 from server.transport import Reminder, Transport
@@ -62,8 +62,8 @@ class Roster:
             missing = sorted(set(self._task.sites) - set(self.members))
             all_answered = len(self._seen) >= len(self._task.sites) and not self._hellos
             if all_answered or time.monotonic() - started > _REHEARSAL_JOIN_SECONDS:
-                raise FedLNLError(f"These sites did not join: {listing(missing)}. The log says why.")
-            reminder.say(f"Waiting for {listing(missing)} to join")
+                raise FedLNLError(f"These sites did not join: {short_list(missing)}. The log says why.")
+            reminder.say(f"Waiting for {short_list(missing)} to join")
             time.sleep(_POLL_SECONDS)
 
     def gather(self, quorum: Callable[[int], int], patience: float) -> None:
@@ -86,7 +86,7 @@ class Roster:
                 "preparing its data": preparing,
                 "refused": expected & set(self._refused),
             }
-            waiting = "; ".join(f"{listing(sorted(names))} ({state})" for state, names in states.items() if names)
+            waiting = "; ".join(f"{short_list(sorted(names))} ({state})" for state, names in states.items() if names)
             reminder.say(f"{count(len(self.members), 'site')} in, {needed} needed. Waiting for {waiting or 'more'}")
             time.sleep(_POLL_SECONDS)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from flwr.app import RecordDict
 
-from common.messages import TALLY, tensors_in, values_in
+from common.protocol.messages import TALLY, tensors_in, values_in
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.scores.card import FIGURES, Card, score_tally
-from common.scores.tally import Tally
-from server.forms import ArrayForm, ReplyForm
+from common.scores.tally import ScoreTally
 from server.roster import Member
 
 logger = logging.getLogger("fedlnl.server")
@@ -19,7 +19,7 @@ NO_SCORES = dict.fromkeys(("scored_rows", "scored_on", *FIGURES))
 
 class SiteScores:
     def __init__(self, class_count: int, positive: int | None) -> None:
-        self._positive, self._pooled = positive, Tally.empty(class_count)
+        self._positive, self._pooled = positive, ScoreTally.empty(class_count)
         forms = {name: ArrayForm(each.shape, "int32", 0, 2**31) for name, each in self._pooled._asdict().items()}
         self._form = ReplyForm({TALLY: forms})
 
@@ -29,7 +29,7 @@ class SiteScores:
             return {}
         rows = member.rows + member.held_out
         if not (fault := self._form.fault(reply, rows)):
-            tally = Tally(**{name: each.long().numpy() for name, each in tensors_in(reply, TALLY).items()})
+            tally = ScoreTally(**{name: each.long().numpy() for name, each in tensors_in(reply, TALLY).items()})
             fault = None if 0 < tally.rows <= rows and tally.adds_up() else "its tally does not add up"
         if fault:
             logger.warning("The scores of %s are left out: %s", member.name, fault)
@@ -49,4 +49,4 @@ class SiteScores:
 
     def restore(self, stored: dict[str, Any]) -> None:
         if stored:
-            self._pooled = Tally(**{name: np.array(each) for name, each in stored.items()})
+            self._pooled = ScoreTally(**{name: np.array(each) for name, each in stored.items()})

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from common.classifier import Tensors
+from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.encoding import Encoding
+from common.protocol.messages import Tensors
 
 
 @dataclass(frozen=True)

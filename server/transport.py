@@ -8,7 +8,7 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from common.errors import printable
-from common.messages import ENVELOPE, payload_bytes, values_in
+from common.protocol.messages import ENVELOPE, payload_bytes, values_in
 from common.work import progress_logger
 
 _POLL_SECONDS = 0.05

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from flwr.app import Message
 
-from common import messages
-from common.classifier import Tensors
 from common.noise.anchors import pair_shares
 from common.noise.evidence import Finding, pooled
+from common.protocol import messages
+from common.protocol.messages import Tensors
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.seeds import generator
-from server.forms import ArrayForm, ReplyForm
 from server.roster import MOST_ASKED_AT_ONCE, Member
 
 Ask = Callable[[Sequence[Message], ReplyForm], Mapping[str, Message]]
@@ -59,7 +59,7 @@ def enough_sites(members: Mapping[str, Member], seed: int) -> list[Member]:
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class EvidenceQuery:
     """Asks some sites what a model shows of their labels. Its methods return None if no site answers."""
 
     sites: Sequence[Member]

@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from support import FEDLNL, draft, metrics, people, train_sites, wait_until, write_table
 
-from fedlnl.deploy.address import Address
 from fedlnl.deploy.provision import provision
-from fedlnl.runtimes.superlink import free_port
+from fedlnl.supervision.flower_cli import free_port
+from fedlnl.transport.address import Address
 
 EXACT = ("threads=1", "device=cpu")
 

@@ -13,14 +13,14 @@ import torch
 from PIL import Image
 
 import fedlnl
+from client.data.site_data import SiteData
 from client.site import Site
-from client.site_data import SiteData
 from client.trainers import TRAINERS
 from client.visit import Visit
-from common.classifier import Classifier
+from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.encoding import Encoding
-from common.messages import Envelope, Job, pack
+from common.models.classifier import Classifier
+from common.protocol.messages import Envelope, Job, pack
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
 from fedlnl.onboarding.init import write_config

@@ -8,12 +8,12 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from client.batches import Batch, Source, draw_moves, shift_and_flip
-from client.losses import draw_mixing_weight, entropy, row_losses, sharpen
+from client.batches import Batch, Source
 from client.trainers.fedavg import Trainer
+from client.trainers.losses import draw_mixing_weight, entropy, row_losses, sharpen
 from client.training import Descent
 from client.visit import Visit
-from common.mixtures import chance_of_low_group
+from common.noise.mixtures import chance_of_low_group
 from common.settings import MethodOptions, Share
 
 
@@ -33,7 +33,7 @@ class DivideMixTrainer(Trainer):
         super().__init__(visit)
         self.options = options = DivideMixOptions(**visit.job.method.options)
         self.unlabelled_weight = options.unlabelled_weight * visit.ramp(options.ramp, start=options.warm_up)
-        self.max_shift = visit.max_shift
+        self.augmentation = visit.augmentation
 
     def fit(self) -> Tensor:
         networks, losses = self.classifier.networks, []
@@ -78,13 +78,10 @@ class DivideMixTrainer(Trainer):
 
     def views(self, batch: Batch, source: Source) -> list[Tensor]:
         """Without augmentation a second view would equal the first."""
-        if self.max_shift is None:
+        if not self.augmentation:
             return [batch.inputs]
-        moves = draw_moves(len(batch.rows), self.max_shift, None, batch.inputs.device)
-        return [
-            batch.inputs,
-            self.classifier.preprocess(shift_and_flip(source.stored(batch.rows), *moves, self.max_shift)),
-        ]
+        changes = self.augmentation.draw(len(batch.rows), None, batch.inputs.device)
+        return [batch.inputs, self.classifier.preprocess(self.augmentation.apply(source.stored(batch.rows), changes))]
 
     def guess(self, networks: list[nn.Module], views: list[Tensor]) -> Tensor:
         inputs = torch.cat(views if len(views[0]) > 1 else views * 2)  # batch norm needs two rows

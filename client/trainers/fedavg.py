@@ -8,15 +8,14 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from client.alone import alone_logits
 from client.batches import Batch
-from client.label_issues import Judgement
-from client.scoring import Outputs, shared_outputs
+from client.report.alone import alone_logits
+from client.report.scoring import Outputs, shared_outputs
+from client.review.label_issues import Judgement
+from client.review.label_test import LabelTest
 from client.training import Descent, Shuffler
-from client.verdict import Examination
 from client.visit import Visit
-from common.classifier import Tensors
-from common.messages import pack
+from common.protocol.messages import Tensors, pack
 from common.settings import MethodOptions
 
 
@@ -71,4 +70,4 @@ class Trainer:
     @classmethod
     def judge(cls, visit: Visit) -> Judgement:
         """Judge the site's labels by those logits, and by the federation's verdict."""
-        return Examination(visit, cls.judging_logits).judgement()
+        return LabelTest(visit, cls.judging_logits).judgement()

@@ -11,12 +11,11 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from client.batches import Batch
-from client.losses import Tether, draw_mixing_weight, mix, row_losses
 from client.trainers.fedavg import Trainer
+from client.trainers.losses import ProximalTerm, draw_mixing_weight, mix, row_losses
 from client.visit import Visit
-from common.classifier import Tensors
-from common.messages import pack
-from common.mixtures import chance_of_low_group
+from common.noise.mixtures import chance_of_low_group
+from common.protocol.messages import Tensors, pack
 from common.settings import MethodOptions, Share
 
 _MOST_ROWS_COMPARED = 4000  # the distances take the square of this
@@ -56,7 +55,7 @@ class FedCorrTrainer(Trainer):
             self.source = self.source._replace(labels=visit.state["labels"].to(visit.site.device))
         self.screening = visit.values.get("screening", False)
         self.pull = self.options.proximal_weight * visit.values["noise_estimate"] if self.screening else 0
-        self.tether = Tether(self.classifier.network) if self.pull else None
+        self.tether = ProximalTerm(self.classifier.network) if self.pull else None
 
     def batch_loss(self, batch: Batch) -> Tensor:
         weight = draw_mixing_weight(self.options.mixup)

@@ -8,9 +8,9 @@ from torch import Tensor
 from client.batches import Batch
 from client.trainers.fedavg import Trainer
 from client.visit import Visit
-from common.classifier import Tensors
+from common.noise.transition import fedlnl_step
+from common.protocol.messages import Tensors
 from common.settings import MethodOptions
-from common.transition import fedlnl_step
 
 
 class FedLNLOptions(MethodOptions):

@@ -8,15 +8,14 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from client.alone import check_enough_rows, deadline_check
-from client.scoring import Outputs, sample_rows
+from client.report.alone import check_enough_rows, deadline_check
+from client.report.scoring import Outputs, sample_rows
 from client.trainers.fedavg import Trainer
 from client.visit import Visit
-from common.classifier import feature_widths
 from common.linear import solver
 from common.linear.search import Geometry, Search
 from common.linear.sums import FOLDS, Sums, add_up, all_logits, assign_folds, sum_rows, unseen_logits, with_constant
-from common.messages import ARRAYS, pack, tensors_in
+from common.protocol.messages import ARRAYS, pack, tensors_in
 
 _LOGITS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 2**17, 128  # about what stays in a CPU's cache
 
@@ -76,7 +75,7 @@ class FedLNLLinearTrainer(Trainer):
         """Solve the same model from the site's own sums. It is scored against the given labels, so it takes them."""
         check_enough_rows(visit)
         own, check_time = SiteRows(visit), deadline_check(visit)
-        deviations = solver.prior_deviations(feature_widths(visit.job.model, visit.site.encoding))
+        deviations = solver.prior_deviations(visit.classifier.preprocess.widths)
         gram = own.gram() / len(visit.site.rows)
         geometry, search = Geometry(gram, deviations), Search.start(deviations, len(visit.site.classes))
         for _ in range(solver.PLAIN_ROUNDS):

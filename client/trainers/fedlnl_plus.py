@@ -10,9 +10,8 @@ from client.batches import Batch
 from client.trainers.fedavg import Trainer
 from client.trainers.plus_loss import PlusLoss
 from client.visit import Visit
-from common.classifier import Tensors
-from common.messages import ARRAYS, VALUES, tensors_in, values_in
 from common.noise import anchors
+from common.protocol.messages import ARRAYS, VALUES, Tensors, tensors_in, values_in
 from common.settings import MethodOptions
 
 

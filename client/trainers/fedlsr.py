@@ -1,16 +1,14 @@
 """FedLSR (Jiang et al., CIKM 2022): two views of a batch share one sharpened prediction, and are drawn together."""
 
-from collections.abc import Callable
-from functools import cache
-
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from client.batches import Batch
-from client.losses import sharpen
 from client.trainers.fedavg import Trainer
+from client.trainers.losses import sharpen
 from client.visit import Visit
+from common.kinds import row_kind
 from common.settings import MethodOptions, Share
 
 _INVERSE_TEMPERATURE = 3
@@ -24,15 +22,6 @@ class FedLSROptions(MethodOptions):
     """The authors' code hands probabilities to a loss that applies softmax again, which bounds the loss."""
     feature_noise: NonNegativeFloat
     """The second view of a table's row or of features, for which the paper has none, in standard deviations."""
-
-
-@cache
-def _distortion(channels: int) -> Callable[[Tensor], Tensor]:
-    from torchvision.transforms import v2
-
-    colours = [v2.RandomApply([v2.ColorJitter(0.8, 0.8, 0.8, 0.2)], 0.8), v2.RandomGrayscale(0.2)]
-    distort: Callable[[Tensor], Tensor] = v2.Compose([v2.RandomHorizontalFlip(), *colours * (channels in (1, 3))])
-    return distort
 
 
 def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
@@ -60,7 +49,5 @@ class FedLSRTrainer(Trainer):
         return loss + self.distillation_weight * jensen_shannon(*sharp)
 
     def second_view(self, batch: Batch) -> Tensor:
-        if batch.inputs.ndim != 4:
-            return batch.inputs + self.options.feature_noise * torch.randn_like(batch.inputs)
-        images = self.source.stored(batch.rows).permute(0, 3, 1, 2).contiguous() / 255
-        return self.classifier.preprocess(255 * _distortion(images.shape[1])(images).permute(0, 2, 3, 1).contiguous())
+        rows, kind = self.source.stored(batch.rows), row_kind(self.visit.site.encoding)
+        return kind.distort(rows, self.classifier.preprocess, self.options.feature_noise)

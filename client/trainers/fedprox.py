@@ -2,8 +2,8 @@
 
 from pydantic import NonNegativeFloat
 
-from client.losses import Tether
 from client.trainers.fedavg import Trainer
+from client.trainers.losses import ProximalTerm
 from client.visit import Visit
 from common.settings import MethodOptions
 
@@ -18,7 +18,7 @@ class FedProxTrainer(Trainer):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.options = FedProxOptions(**visit.job.method.options)
-        self.tether = Tether(self.classifier.network)
+        self.tether = ProximalTerm(self.classifier.network)
 
     def before_step(self) -> None:
         self.tether.pull(self.options.mu, squared=True)

@@ -8,12 +8,12 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from client.label_issues import Judgement
-from client.selector import Selector, SelectorOptions
+from client.review.label_issues import Judgement
 from client.trainers.fedavg import Trainer
+from client.trainers.flrd_selector import Selector, SelectorOptions
 from client.training import Descent
 from client.visit import Visit
-from common.messages import pack, to_record
+from common.protocol.messages import pack, to_record
 
 
 class FLRDTrainer(Trainer):

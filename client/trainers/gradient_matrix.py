@@ -11,10 +11,9 @@ from client.batches import Batch
 from client.optimizers import new_optimizer
 from client.trainers.fedavg import Trainer
 from client.visit import Visit
-from common.classifier import Tensors
-from common.messages import pack
+from common.noise.transition import Form, corrected_loss, count_pairs, diversity, transition_of
+from common.protocol.messages import Tensors, pack
 from common.settings import MethodOptions
-from common.transition import Form, corrected_loss, count_pairs, diversity, transition_of
 
 
 class MatrixOptions(MethodOptions):

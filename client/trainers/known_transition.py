@@ -5,7 +5,7 @@ from torch import Tensor
 from client.batches import Batch
 from client.trainers.fedavg import Trainer
 from client.visit import Visit
-from common.transition import corrected_loss
+from common.noise.transition import corrected_loss
 
 
 class KnownTransitionTrainer(Trainer):

@@ -8,10 +8,10 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from client.batches import Batch
-from client.losses import entropy, row_losses
 from client.trainers.fedavg import Trainer
+from client.trainers.losses import entropy, row_losses
 from client.visit import Visit
-from common.classifier import Tensors
+from common.protocol.messages import Tensors
 from common.settings import MethodOptions, Share
 
 

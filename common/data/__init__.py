@@ -1,1 +1,1 @@
-"""Readers for data sets and for the files that users save."""
+"""Rows, their encoding, and the parts of reading users' files that all kinds of data share."""

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
-from common.encoding import Shape
-from common.files import replacing, write_text
+from common.data.encoding import Shape
+from common.files import lock_folder, replacing, write_text
 
 Compute = Callable[[list[int]], Iterator[np.ndarray | str]]
 """Yields the rows with the given numbers, in order; in place of a row, the reason why there is none."""
@@ -30,7 +29,7 @@ def cached_rows(
     """
     folder = user_cache_path("fedlnl") / "rows" / key
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with FileLock(folder / "lock"):
+    with lock_folder(folder):
         index = folder / "index.json"
         before: dict[str, Any] = (
             json.loads(index.read_bytes()) if index.exists() else {"file": "none", "stamps": [], "faults": []}

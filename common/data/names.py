@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from common.data.spreadsheet import unprotect
+from common.errors import InputError
 
+MAX_CLASSES = 2_000
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
 
 
@@ -41,3 +43,17 @@ class NameIndex:
             if candidate in self._places:
                 return self._places[candidate]
         return self._numbers.get(as_number(key))
+
+
+def check_classes(classes: Sequence[str], source: str) -> None:
+    if len(classes) < 2:
+        raise InputError(f"{source} has fewer than two classes. Name all the classes in data.classes.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check the labels.")
+    seen: set[str] = set()
+    for name in classes:
+        if not fold(name):
+            raise InputError(f"{source} has a class with a blank name. Give it a name.")
+        if fold(name) in seen:
+            raise InputError(f'{source} has the class "{name}" twice, letter case and spaces apart. Keep one.')
+        seen.add(fold(name))

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +10,32 @@ from typing import Self
 
 import numpy as np
 
-from common.data.image_files import ImageFiles
-from common.encoding import Shape
+from common.data.encoding import Shape
 
-MAX_CLASSES = 2_000
 _BLOCK_VALUES = 2**21
 
-Store = np.ndarray | ImageFiles
+
+@dataclass(frozen=True)
+class StreamedStore(ABC):
+    """Stands in for an array that is too large to keep: its rows are read from their files whenever they are used."""
+
+    folder: Path
+    names: np.ndarray
+    """(M,) the files' paths within the folder, as bytes."""
+    row_shape: Shape
+
+    @property
+    def shape(self) -> Shape:
+        return len(self), *self.row_shape
+
+    @abstractmethod
+    def __getitem__(self, index: int | np.ndarray) -> np.ndarray: ...
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+Store = np.ndarray | StreamedStore
 
 
 @dataclass(frozen=True)
@@ -61,7 +81,7 @@ class Rows:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.shape).encode())
-        if isinstance(self.store, ImageFiles):  # to read them all would take hours
+        if isinstance(self.store, StreamedStore):  # to read them all would take hours
             digest.update(self.store.names[self.positions].tobytes())
         else:
             for block in self.blocks():

@@ -11,9 +11,16 @@ from common.linear.sums import Sums
 ROUNDS = 15
 """The held-out likelihoods have settled by then."""
 PLAIN_ROUNDS = 6
+MOST_FEATURES, MOST_WEIGHTS = 4_000, 100_000
+_MOST_WEIGHTS_DRAFTED = 40_000
+"""Here a message reaches 35 MB."""
 _CONSTANT_DEVIATION = 1000.0
 _PRIORS = ((1, 0, 0), (1, 0.4, 0), (1, 1, 0.5))
 """Scales of a table's plain features, ramps and hinges: a straight model, a gently bent one, one with interactions."""
+
+
+def is_quickly_solved(features: int, classes: int) -> bool:
+    return features <= MOST_FEATURES and features * classes <= _MOST_WEIGHTS_DRAFTED
 
 
 def prior_deviations(widths: Sequence[int]) -> Tensor:

@@ -17,7 +17,7 @@ from torch import Tensor
 _BROAD_POWER, _TIGHT_POWER = 3, 12
 
 
-class Tally(NamedTuple):
+class AnchorTally(NamedTuple):
     """What a site tells the server of its labels. All of it adds up over sites."""
 
     pairs: np.ndarray
@@ -68,13 +68,13 @@ def pair_table(predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray, c
 
 def tally_rows(
     predicted: np.ndarray, ranks: np.ndarray, labels: np.ndarray, margins: np.ndarray, mass: np.ndarray
-) -> Tally:
+) -> AnchorTally:
     classes, tight = len(mass), ranks**_TIGHT_POWER
 
     def totals(keys: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(keys, weights, classes).astype(np.float32)
 
-    return Tally(
+    return AnchorTally(
         pairs=pair_table(predicted, labels, broad_weights(ranks), classes),
         tight=totals(predicted, tight),
         tight_agreeing=totals(predicted, tight * (predicted == labels)),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.noise.anchors import Tally, pair_shares, row_shares
+from common.noise.anchors import AnchorTally, pair_shares, row_shares
 
 _CLEAR_SHARE = 0.1
 """By how much a confusion must exceed its opposite. The model's own mistakes go both ways."""
@@ -24,7 +24,7 @@ class Correction(NamedTuple):
     """The largest share of another row that mixup blends into a row."""
 
 
-def plan_correction(tally: Tally, passes: float, smoothing: float, mixup: float) -> Correction:
+def plan_correction(tally: AnchorTally, passes: float, smoothing: float, mixup: float) -> Correction:
     """Correct the clear confusions by name, and allow for the scattered ones once the model could memorise them."""
     clear = clear_confusions(pair_shares(tally.pairs))
     allowance = min(_MOST_SMOOTHING, smoothing * scattered_share(tally, clear)) * min(1, passes / _PASSES_TO_MEMORISE)
@@ -53,12 +53,12 @@ def revival(mass: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return np.minimum(1, (mass + 1) / (labelled + 1)) ** 3
 
 
-def scattered_share(tally: Tally, clear: np.ndarray) -> float:
+def scattered_share(tally: AnchorTally, clear: np.ndarray) -> float:
     """Return the share of the tight anchors whose labels neither agree nor follow from the `clear` matrix."""
     return max(0.0, 1 - (float(tally.tight_agreeing.sum()) + 1e-6) / (float(tally.tight @ clear.diagonal()) + 1e-6))
 
 
-def is_decided(tally: Tally, agreement: float) -> bool:
+def is_decided(tally: AnchorTally, agreement: float) -> bool:
     """Whether the model gives its predictions at least half the probability that their agreement would justify.
 
     Through any soft matrix, a model with flatter predictions than that loses its weaker classes.

@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, Template
 
 from common import wording
-from common.errors import count, listing
+from common.errors import count, short_list
 from common.files import replacing
 
 _HERE = Path(__file__).parent
@@ -21,7 +21,7 @@ def page_template(path: Path, *own_styles: Path) -> Template:
     loader = FileSystemLoader([path.parent, _HERE])
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
     environment.filters.update(
-        percent=_percent, number=_number, counted=count, listing=listing, known=_known, capital=wording.capital
+        percent=_percent, number=_number, counted=count, listing=short_list, known=_known, capital=wording.capital
     )
     style = "".join(each.read_text(encoding="utf-8") for each in (_HERE / "page.css", *own_styles))
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()

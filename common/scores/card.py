@@ -9,7 +9,7 @@ from torch import Tensor
 from common.scores.calibration import BINS, calibration_error
 from common.scores.intervals import Estimate, mean_of, wilson
 from common.scores.ranking import Batch, auc, average_precision, exact_histograms
-from common.scores.tally import EDGES, Tally, bins_of
+from common.scores.tally import EDGES, ScoreTally, bins_of
 
 Card = dict[str, Any]
 
@@ -62,9 +62,11 @@ def as_figures(estimates: dict[str, Estimate]) -> Card:
     return figures
 
 
-def score_rows(batches: Callable[[], Iterable[Batch]], class_count: int, positive: int | None) -> tuple[Card, Tally]:
+def score_rows(
+    batches: Callable[[], Iterable[Batch]], class_count: int, positive: int | None
+) -> tuple[Card, ScoreTally]:
     """Score exactly, in two passes over the batches."""
-    tally, expected, own = Tally.empty(class_count), np.zeros(BINS), []
+    tally, expected, own = ScoreTally.empty(class_count), np.zeros(BINS), []
     for labels, probs in batches():
         tally.add_rows(labels, probs)
         stated = probs.max(1) if positive is None else probs[:, positive]
@@ -76,7 +78,7 @@ def score_rows(batches: Callable[[], Iterable[Batch]], class_count: int, positiv
     return _card(tally, positive, histograms, expected), tally
 
 
-def score_tally(tally: Tally, positive: int | None) -> Card:
+def score_tally(tally: ScoreTally, positive: int | None) -> Card:
     """Score from counts alone, as if each probability lay in the middle of its bin."""
     if not tally.rows:
         return dict.fromkeys(FIGURES) | {"rows": 0, "reliability": [], "thresholds": []}
@@ -84,12 +86,12 @@ def score_tally(tally: Tally, positive: int | None) -> Card:
     return _card(tally, positive, histograms, np.bincount(_TENTHS, _stated(tally, positive).sum(0) * _MIDDLES))
 
 
-def _stated(tally: Tally, positive: int | None) -> np.ndarray:
+def _stated(tally: ScoreTally, positive: int | None) -> np.ndarray:
     """Return the histogram of the probability whose calibration is measured."""
     return tally.by_confidence if positive is None else tally.by_class[positive]
 
 
-def _card(tally: Tally, positive: int | None, histograms: Sequence[np.ndarray], expected: np.ndarray) -> Card:
+def _card(tally: ScoreTally, positive: int | None, histograms: Sequence[np.ndarray], expected: np.ndarray) -> Card:
     labelled = tally.labelled
     misses, hits = (np.bincount(_TENTHS, counts) for counts in _stated(tally, positive))
     estimates = accuracies(labelled, tally.hits)

@@ -12,7 +12,7 @@ FEWEST_ROWS = 10
 """A site sends no tally of fewer rows, which would come close to listing them."""
 
 
-class Tally(NamedTuple):
+class ScoreTally(NamedTuple):
     by_class: np.ndarray
     """(K, 2, B): rows by their probability of class k. [k, 1] are those labelled k, and [k, 0] the others."""
     by_confidence: np.ndarray

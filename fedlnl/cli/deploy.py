@@ -26,7 +26,7 @@ def split(
     """
     from fedlnl.config.resolve import resolve_settings
     from fedlnl.config.sources import from_words
-    from fedlnl.scenarios.split import write_split
+    from fedlnl.datasets.split import write_split
 
     print(write_split(resolve_settings(from_words(overrides or []), config), out))
 
@@ -64,7 +64,7 @@ def provision(
     if bool(certificate) != bool(key) or (ca and not certificate) or (certificate and (add or revoke)):
         raise InputError("--certificate and --key go together, with new bundles or --renew. --ca needs both.")
     from fedlnl.deploy import provision as bundles
-    from fedlnl.deploy.address import Address
+    from fedlnl.transport.address import Address
 
     own = bundles.OwnCertificate(certificate, key, ca) if certificate and key else None
     if config and address:
@@ -93,9 +93,9 @@ def server(
     with resumable():
         with importing_quickly():
             from fedlnl.config.sources import from_words
-            from fedlnl.deploy.address import Address
             from fedlnl.deploy.server import run_server
             from fedlnl.reports.closing import closing_summary
+            from fedlnl.transport.address import Address
 
         run = run_server(bundle, from_words(overrides or []), out, Address.parse(listen) if listen else None)
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))

@@ -38,12 +38,12 @@ def train(
     """
     with resumable():
         with importing_quickly():
-            from common.memory import keep_freed_memory
             from fedlnl import api
             from fedlnl.reports.closing import closing_summary
-            from fedlnl.runtimes.hosting import keeping_a_spare
+            from fedlnl.supervision.host import preforked_host
+            from fedlnl.supervision.malloc import keep_freed_memory
 
         keep_freed_memory()
-        with keeping_a_spare():
+        with preforked_host():
             run = api.train(*overrides or [], config=config, out=out)
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))

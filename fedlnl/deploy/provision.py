@@ -14,19 +14,20 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from common.data.labelled import encoding_of
-from common.errors import InputError, listing, suggest
+from common.errors import InputError, short_list, suggest
 from common.files import FORMAT_VERSION, write_bytes, write_json, write_text
-from common.messages import PACKAGE_VERSION
+from common.kinds import FILE_KINDS, encoding_of
+from common.protocol.messages import PACKAGE_VERSION
 from common.settings import OTHER_DATA, Settings, check_site_name
+from fedlnl.config.complete import complete_settings
 from fedlnl.config.resolve import resolve_settings, with_method_left_open
-from fedlnl.deploy import credentials
-from fedlnl.deploy.address import Address
-from fedlnl.deploy.bundle import BACKBONE, CONFIG, FACTS, SERVER, Bundle, Registry
-from fedlnl.onboarding.draft import complete_settings
+from fedlnl.deploy.bundle import BACKBONE, CONFIG, FACTS, SERVER, Bundle
 from fedlnl.preparation import check_fit, check_no_rehearsal, with_model
 from fedlnl.run_folder import write_config
-from fedlnl.runtimes.flower_internals import key_bytes
+from fedlnl.transport import credentials
+from fedlnl.transport.address import Address
+from fedlnl.transport.registry import Registry
+from fedlnl.transport.superlink import key_bytes
 from server.task import Task
 
 AUTHORITY = "authority"
@@ -57,7 +58,7 @@ def provision(config: Path, address: Address, sites: Sequence[str], out: Path, o
             f"{out} is not empty, and new keys would lock out the sites that have the old. Use --add, or another --out."
         )
     settings = complete_settings(resolve_settings({}, config))
-    if settings.data.name not in ("images", "table") or settings.data.path:
+    if settings.data.name not in FILE_KINDS or settings.data.path:
         raise InputError(
             f"{config} describes one data set to split. Real sites need a config from `fedlnl init` or `fedlnl split`."
         )
@@ -75,7 +76,7 @@ def provision(config: Path, address: Address, sites: Sequence[str], out: Path, o
         _write_server(folder, settings, task, address, own)
         for name in names:
             _add(folder, name, None)
-    lines = [f"Wrote {out / SERVER}, and a bundle for each of {listing(names, 12)}."]
+    lines = [f"Wrote {out / SERVER}, and a bundle for each of {short_list(names, 12)}."]
     lines += ["Send each site its own folder by a safe route: it holds that site's key. Each has a README.md."]
     lines += [] if own else [f"Keep {out / AUTHORITY} to yourself; only --renew needs it."]
     return "\n".join([*lines, f"Next: fedlnl server {out / SERVER}"])
@@ -154,24 +155,17 @@ def _appearing(folder: Path) -> Iterator[Path]:
 
 
 def _write_certificate(out: Path, address: Address, own: OwnCertificate | None) -> None:
-    key = credentials.new_key()
-    secret = credentials.read_bytes(own.key) if own else credentials.private_pem(key)
-    public = (
-        credentials.read_bytes(own.certificate)
-        if own
-        else credentials.server_certificate(address, key, out / AUTHORITY)
-    )
-    credentials.write_secret(out / SERVER / "server.key", secret + b"\n")
-    write_bytes(out / SERVER / "server.crt", public + b"\n")
+    if own:
+        credentials.write_server_certificate(out / SERVER, *map(credentials.read_bytes, (own.certificate, own.key)))
+    else:
+        credentials.issue_server_certificate(out / SERVER, address, out / AUTHORITY)
 
 
 def _write_server(out: Path, settings: Settings, task: Task, address: Address, own: OwnCertificate | None) -> None:
     folder = out / SERVER
     folder.mkdir(mode=0o700)
     if not own:
-        authority_key = credentials.new_key()
-        credentials.write_secret(out / AUTHORITY / "ca.key", credentials.private_pem(authority_key))
-        write_bytes(out / AUTHORITY / "ca.crt", credentials.authority_certificate(authority_key))
+        credentials.write_authority(out / AUTHORITY)
     if authority := own.authority if own else out / AUTHORITY / "ca.crt":
         shutil.copyfile(authority, folder / "ca.crt")
     _write_certificate(out, address, own)
@@ -217,12 +211,9 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
             if (server.folder / file).exists():
                 shutil.copyfile(server.folder / file, folder / file)
         own_key = public_key is not None
-        if public_key is None:
-            key = credentials.new_key()
-            credentials.write_secret(folder / "site.key", credentials.private_pem(key))
-            public_key = key.public_key()
-        _render(folder, "site", name=name, address=server.address, kind=data["name"], own_key=own_key)
-    write_bytes(Registry(server.folder).folder / f"{name}.pub", credentials.public_line(public_key))
+        public_key = public_key or credentials.write_new_key(folder / "site.key").public_key()
+        _render(folder, "site", name=name, address=server.address, noun=FILE_KINDS[data["name"]].noun, own_key=own_key)
+    Registry(server.folder).admit(name, public_key)
 
 
 def _render(folder: Path, role: str, **values: Any) -> None:

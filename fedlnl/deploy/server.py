@@ -6,23 +6,24 @@ from datetime import timedelta
 from pathlib import Path
 
 from common.errors import InputError
-from common.memory import share_one_heap
-from common.pretrained import wants_backbone
+from common.kinds import FILE_KINDS
+from common.models.pretrained import wants_backbone
 from common.settings import Settings
 from common.work import progress_logger
 from fedlnl import run_folder
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat
-from fedlnl.deploy.address import Address
-from fedlnl.deploy.bundle import CONFIG, Bundle, Registry
-from fedlnl.deploy.credentials import check_server_certificate
-from fedlnl.deploy.gate import Gate, open_port, serving
+from fedlnl.deploy.bundle import CONFIG, Bundle
 from fedlnl.preparation import check_fit, feature_extractor, server_task, with_model, with_server_features
 from fedlnl.reports.progress import showing_notices, showing_progress
-from fedlnl.runtimes.flower_internals import HostedSuperLink, new_context
-from fedlnl.runtimes.packing import PackedGrid
-from fedlnl.training import Run, conclude
-from server.app import build_server_app
+from fedlnl.results import Run, write_results
+from fedlnl.supervision.malloc import share_one_heap
+from fedlnl.transport.address import Address
+from fedlnl.transport.credentials import check_server_certificate
+from fedlnl.transport.gate import open_port, serving
+from fedlnl.transport.grid import new_context
+from fedlnl.transport.registry import Registry
+from server.app import Observer, build_server_app
 from server.task import Task
 
 logger = logging.getLogger("fedlnl.server")
@@ -40,21 +41,21 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
     with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
         if left < _EXPIRY_WARNING:
             logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)
-        link = HostedSuperLink(registry.admitted)
-        with serving(Gate(link, registry), port, folder):
+        with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())
             with run_folder.claim(out, settings):
                 with showing_progress(console, settings, out, len(task.sites), enabled=True) as on_round:
-                    build_server_app(settings, task, out, on_round, registry.names)(PackedGrid(link), new_context())
-                return conclude(out, task.classes, None)
+                    observer = Observer(on_round)
+                    build_server_app(settings, task, out, observer, registry.names)(grid, new_context())
+                return write_results(out, observer.summary)
 
 
 def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
     """The sites have the bundle's classes, columns, backbone and preprocessing, so those cannot be overridden."""
     if not sites:
         raise InputError(f"{bundle.folder} admits no site. Add one with `fedlnl provision --add`.")
-    if settings.data.name not in ("images", "table") or settings.data.sites or settings.data.path:
+    if settings.data.name not in FILE_KINDS or settings.data.sites or settings.data.path:
         raise InputError("A server reads no site's data. Of the `data` keys, set only data.test and data.validation.")
     task, encoding = replace(server_task(settings), sites=sites), bundle.encoding
     same_backbone = all(

@@ -14,25 +14,25 @@ from flwr.app import ArrayRecord, Message
 from joblib import cpu_count
 
 from client.app import build_client_app
-from client.site import Site
-from client.site_report import FINDINGS, closing_lines
-from common import messages
-from common.data.labelled import encoding_of
+from client.report.page import FINDINGS, closing_lines
+from client.site import Site, build_site
 from common.devices import choose_device
 from common.errors import FedLNLError, InputError, count, printable
-from common.files import read_json, write_json
-from common.memory import keep_freed_memory
+from common.files import lock_folder, read_json, write_json
+from common.kinds import encoding_of
+from common.protocol import messages
 from common.settings import Settings
 from common.work import progress_logger
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, from_values
 from fedlnl.deploy.bundle import CONFIG, Bundle
-from fedlnl.deploy.dialling import Dialler
 from fedlnl.preparation import feature_extractor, read_site, with_features
 from fedlnl.reports.progress import showing_notices
-from fedlnl.run_folder import lock_folder, logging_to
-from fedlnl.runtimes.flower_internals import FleetSession
-from fedlnl.runtimes.node import App, answer, deliver, requests_from
+from fedlnl.run_folder import logging_to
+from fedlnl.supervision.malloc import keep_freed_memory
+from fedlnl.transport.dialling import Dialler
+from fedlnl.transport.fleet import FleetSession
+from fedlnl.transport.node import App, answer, deliver, requests_from
 from server.transport import Reminder
 
 logger = logging.getLogger("fedlnl.site")
@@ -50,7 +50,7 @@ def run_site(
 ) -> Path:
     """Return the folder with the results. With `stay`, never return."""
     bundle = Bundle.open(folder, "site")
-    name, dialler = bundle.facts["name"], Dialler(bundle)
+    name, dialler = bundle.facts["name"], bundle.dialler()
     if others := overrides.keys() - {"device", "threads"}:
         raise InputError(f"A site sets only device and threads. {min(others)} is for the coordinator to set.")
     own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": list(corrections) or None})
@@ -58,7 +58,7 @@ def run_site(
     with showing_notices(progress=True):
         app = _load_app(bundle, settings, out)
         keep_freed_memory()
-        with lock_folder(out, "site"), logging_to(out / "site.log"):
+        with lock_folder(out, holder="site"), logging_to(out / "site.log"):
             _serve(dialler, lambda: app, out, stay)
             while stay:
                 # The data and the corrections are read again once the next job's server answers.
@@ -70,7 +70,8 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
     """Check and read the data now. A backbone's features wait for the first message, so the server sees the site."""
     ((name, path),) = settings.data.sites.items()
     assert path
-    data, device = read_site(path, settings.data, name, not bundle.facts["holds_out"]), choose_device(settings.device)
+    choose_device(settings.device)  # which refuses a GPU that is not there
+    data = read_site(path, settings.data, name, not bundle.facts["holds_out"])
     encoding = encoding_of(settings.data).model_copy(update={"backbone": bundle.encoding.backbone})
     encoding = encoding.with_preprocessing_of(bundle.encoding)
     frozen = bundle.backbone_weights() if encoding.frozen else {}
@@ -78,18 +79,10 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
 
     @cache
     def site() -> Site:
-        return Site(
-            name=name,
-            classes=settings.data.classes or [],
-            encoding=encoding,
-            data=with_features(data, feature_extractor(encoding, frozen, settings.device), name),
-            data_settings=settings.data,
-            out=out,
-            state_folder=out / "state",
-            device=device,
-            threads=cpu_count() if settings.threads == "auto" else settings.threads,
-            frozen_weights=frozen,
-            keeps_model=True,
+        rows = with_features(data, feature_extractor(encoding, frozen, settings.device), name)
+        classes = settings.data.classes or []
+        return build_site(
+            name, rows, classes, encoding, settings, out, threads=cpu_count(), is_real=True, frozen_weights=frozen
         )
 
     return build_client_app(lambda _: site())
@@ -100,7 +93,7 @@ def _serve(dialler: Dialler, app: Callable[[], App], out: Path, stay: bool) -> N
     reminder, over = Reminder(at_once=True), False
     while not over:
         try:
-            with dialler.session() as session, _Pulse(out / ".connected"):
+            with dialler.session() as session, _HealthFile(out / ".connected"):
                 progress_logger.info("Connected to %s", dialler.address)
                 try:
                     _serve_job(session, app(), out)
@@ -178,7 +171,7 @@ def _record(out: Path, reply: Message) -> None:
         ) from None
 
 
-class _Pulse:
+class _HealthFile:
     """Touches a file while the site is connected, for a container's health check."""
 
     def __init__(self, path: Path) -> None:

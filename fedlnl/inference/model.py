@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from common.data.features import FeatureExtractor
 from common.data.rows import Rows
 from common.devices import choose_device
-from common.errors import count, listing
-from common.saved_model import SavedModel
-from fedlnl.inference.inputs import read_inputs
+from common.errors import InputError, count, short_list
+from common.kinds import input_kind
+from common.models.features import FeatureExtractor
+from common.models.saved_model import SavedModel
 
 logger = logging.getLogger("fedlnl")
 
-_IMAGES_AT_ONCE = 256
+_ROWS_AT_ONCE = 256
 
 
 class Model:
@@ -48,8 +48,11 @@ class Model:
 
         An image that cannot be read keeps its row, with no label.
         """
-        ids, rows = read_inputs(inputs, self._saved, decimal)
-        probs = self._probabilities(rows) if isinstance(rows, np.ndarray) else self._of_images(ids, rows)
+        if isinstance(inputs, str | os.PathLike) and not (inputs := Path(inputs)).exists():
+            raise InputError(f"{inputs} does not exist. Check the path.")
+        encoding = self._saved.encoding
+        ids, rows = input_kind(encoding).read_inputs(inputs, encoding, self._saved.id_column, decimal)
+        probs = self._probabilities(rows) if isinstance(rows, np.ndarray) else self._of_stream(ids, rows)
         labels = pd.Series(np.array(self.classes, object)[np.nan_to_num(probs).argmax(1)], dtype="str")
         columns = {"id": list(ids), "predicted_label": labels.mask(np.isnan(probs[:, 0])), "confidence": probs.max(1)}
         if probabilities:
@@ -62,13 +65,15 @@ class Model:
         parts = [probs.numpy() for _, probs in self._classifier.predict(Rows.of(rows))]
         return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *parts])
 
-    def _of_images(self, ids: Sequence[Any], images: Iterator[np.ndarray | str]) -> np.ndarray:
-        probs, numbered = np.full((len(ids), len(self.classes)), np.nan, np.float32), enumerate(images)
-        while chunk := list(islice(numbered, _IMAGES_AT_ONCE)):
-            if readable := {row: pixels for row, pixels in chunk if isinstance(pixels, np.ndarray)}:
+    def _of_stream(self, ids: Sequence[Any], rows: Iterator[np.ndarray | str]) -> np.ndarray:
+        probs, numbered = np.full((len(ids), len(self.classes)), np.nan, np.float32), enumerate(rows)
+        while chunk := list(islice(numbered, _ROWS_AT_ONCE)):
+            if readable := {number: row for number, row in chunk if isinstance(row, np.ndarray)}:
                 probs[list(readable)] = self._probabilities(np.stack(list(readable.values())))
         if unread := [ids[row] for row in np.flatnonzero(np.isnan(probs[:, 0])).tolist()]:
-            logger.warning("%s could not be read, and got no label: %s", count(len(unread), "image"), listing(unread))
+            logger.warning(
+                "%s could not be read, and got no label: %s", count(len(unread), "image"), short_list(unread)
+            )
         return probs
 
 

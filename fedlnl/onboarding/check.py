@@ -2,27 +2,25 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from common.data.labelled import Labelled, encoding_of, read_labelled
+from client.data.labelled import Labelled, read_labelled
 from common.data.problems import Problems
-from common.encoding import Column
-from common.errors import InputError, count, listing, suggest
-from common.histograms import wild_values
+from common.data.profile import site_name
+from common.errors import InputError, count, short_list, suggest
+from common.kinds import FILE_KINDS, encoding_of
 from common.settings import OTHER_DATA, DataSettings, Settings
-from fedlnl.onboarding.draft import complete_settings
-from fedlnl.onboarding.profile import site_name
+from fedlnl.config.complete import complete_settings
 
 _FEWEST_ROWS_IN_A_CLASS = 5
 
 
 def check_site(path: Path, settings: Settings, site: str | None) -> dict[str, Any]:
-    if settings.data.name not in ("images", "table"):
+    if settings.data.name not in FILE_KINDS:
         raise InputError(f"The config has data={settings.data.name}, and `check` is for images and tables.")
     data, problems = complete_settings(settings).data, Problems()
     site = _which_site(path, data, site, problems)
@@ -36,7 +34,7 @@ def check_site(path: Path, settings: Settings, site: str | None) -> dict[str, An
         if not any(problem.kind == "missing_column" for problem in problems.found):
             _check_class_sizes(labelled, data.classes or [], problems)
             _check_duplicates(labelled, problems)
-            _check_wild_values(labelled, encoding_of(data).columns, problems)
+            FILE_KINDS[data.name].check(labelled.rows, labelled.ids, encoding_of(data), problems)
     listed = [asdict(problem) for severity in ("error", "warning") for problem in problems.of(severity)]
     return {"site": site, "ok": not problems.of("error"), "usable_rows": rows, "problems": listed}
 
@@ -68,19 +66,9 @@ def _check_class_sizes(labelled: Labelled, classes: list[str], problems: Problem
         for place in np.flatnonzero(sizes)
         if sizes[place] < _FEWEST_ROWS_IN_A_CLASS
     ]:
-        problems.warn("tiny_class", f"Some classes have very few rows here: {listing(tiny, 10)}. Check their labels.")
-
-
-def _check_wild_values(labelled: Labelled, columns: Sequence[Column], problems: Problems) -> None:
-    for place, column in enumerate(columns):
-        values = labelled.rows.column(place)
-        if column.categories is None and len(rows := np.flatnonzero(wild_values(values))):
-            cells = listing(f"{values[row]:g} (id {labelled.ids[row]})" for row in rows.tolist())
-            problems.warn(
-                "wild_value",
-                f'Column "{column.name}" has {count(len(rows), "value")} far from all others: {cells}. Training '
-                'limits their weight. If one is a slip or a code for "unknown", correct it or empty the cell.',
-            )
+        problems.warn(
+            "tiny_class", f"Some classes have very few rows here: {short_list(tiny, 10)}. Check their labels."
+        )
 
 
 def _check_duplicates(labelled: Labelled, problems: Problems) -> None:
@@ -96,5 +84,5 @@ def _check_duplicates(labelled: Labelled, problems: Problems) -> None:
     ):
         found = [rows for rows, is_disputed in zip(sets, disputed, strict=True) if is_disputed == wanted]
         if found:
-            examples = listing((" = ".join(labelled.ids[row] for row in rows[:3]) for rows in found), 10)
+            examples = short_list((" = ".join(labelled.ids[row] for row in rows[:3]) for rows in found), 10)
             problems.warn(kind, f"{count(len(found), 'set')} of duplicates with {how}: {examples}. {remedy}")

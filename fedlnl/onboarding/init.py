@@ -9,21 +9,15 @@ from typing import Any
 
 import yaml
 
-from common.data.listing import LABEL_NAMES
+from common.data.index import LABEL_NAMES
 from common.data.names import fold_column
-from common.errors import InputError, count, listing
+from common.data.profile import Draft, Profile, site_name
+from common.errors import InputError, count, short_list
 from common.files import write_text
+from common.kinds import FILE_KINDS, describe
 from common.settings import check_site_name
-from fedlnl.onboarding.draft import Draft, describe_alike, draft_data, draft_training
-from fedlnl.onboarding.profile import (
-    Profile,
-    describe,
-    hide_rare_labels,
-    is_profile,
-    load_profile,
-    profile_text,
-    site_name,
-)
+from fedlnl.config.draft import describe_alike, draft_data, draft_training
+from fedlnl.onboarding.profile import hide_rare_labels, is_profile, load_profile, profile_text
 
 _HEADING = """\
 # Drafted by `fedlnl init`. Paths start from this file. To apply a review, add under `data`:
@@ -87,7 +81,7 @@ def _name_sites(profiles: dict[Path, Profile]) -> dict[Path, Profile]:
         for path, profile in profiles.items()
     }
     if len({name.casefold() for name in names.values()}) < len(names):
-        raise InputError(f"Two sites would have the same name, among {listing(profiles)}. Rename one.")
+        raise InputError(f"Two sites would have the same name, among {short_list(profiles)}. Rename one.")
     for path, name in names.items():
         try:
             check_site_name(name)
@@ -98,18 +92,15 @@ def _name_sites(profiles: dict[Path, Profile]) -> dict[Path, Profile]:
 
 def _guesses(config: dict[str, Any], draft: Draft, sites: list[Profile]) -> list[str]:
     data, model = config["data"], config["model"]
-    numbers = [name for name, kind in data.get("columns", {}).items() if kind == "number"]
-    categories = [f"{name} ({len(kind)})" for name, kind in data.get("columns", {}).items() if kind != "number"]
     steps = f"{config['federation']['rounds']} rounds of {count(config['train']['epochs'], 'epoch')}"
     guesses = {
-        "Data": "a table" if data["name"] == "table" else f"images, kept at {data['image_size']} pixels a side",
-        "Sites": listing((f"{site.site} ({count(site.rows, 'row')})" for site in sites), 12),
+        "Data": "",  # first, and filled in by the kind
+        "Sites": short_list((f"{site.site} ({count(site.rows, 'row')})" for site in sites), 12),
         "Test set": data["test"] or "none, so each site holds out a tenth; add one with --test",
-        "Classes": f"{len(data['classes'])}: {listing(data['classes'], 12)}",
+        "Classes": f"{len(data['classes'])}: {short_list(data['classes'], 12)}",
         "Label column": data.get("label"),
         "Id column": data.get("id"),
-        "Numbers": listing(numbers, 12),
-        "Categories": listing(categories, 12),
+        **FILE_KINDS[data["name"]].guesses(data),
         "Model": f"{model['backbone']}, frozen, with a trained head" if "backbone" in model else model["name"],
         "Training": "solved from sums, by fedlnl_linear" if "method" in config else steps,
     }

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from common import wording
-from common.errors import count, listing
+from common.errors import count, short_list
 from common.files import read_text
 from fedlnl.reports.published import published_cell
 from fedlnl.reports.report.tables import coverage_note
@@ -27,7 +27,7 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
         lines += ["", *(f"Warning: {warning}" for warning in details["warnings"])]
     flagged = {name: site["flagged"] for name, site in details["sites"].items()}
     if unfinished := [name for name, number in flagged.items() if number is None]:
-        lines += ["", f"{listing(unfinished)} did not get the final model. Run the same command again to serve it."]
+        lines += ["", f"{short_list(unfinished)} did not get the final model. Run the same command again to serve it."]
     files = {
         "report.html": "charts and tables, for a browser",
         "model/": "the weights, classes and preprocessing",
@@ -90,7 +90,7 @@ def _site_shares(sites: dict[str, Any]) -> list[str]:
     shares = {name: site["wrong_share"] for name, site in sites.items() if site["wrong_share"] is not None}
     worst_first = sorted(shares, key=lambda name: -shares[name])
     texts = (f"{name} {wording.share_text(shares[name])}" for name in worst_first)
-    return [f"By site: {listing(texts)}."] if len(shares) > 1 and any(shares.values()) else []
+    return [f"By site: {short_list(texts)}."] if len(shares) > 1 and any(shares.values()) else []
 
 
 def _pairs(confusions: list[dict[str, Any]], key: str, verb: str) -> list[str]:

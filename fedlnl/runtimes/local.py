@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import queue
 import secrets
 import threading
@@ -9,22 +10,24 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Listener
+from multiprocessing.connection import Client, Listener
+from pathlib import Path
 
 from flwr.app import Message
 
-from common import memory
-from fedlnl.runtimes.channel import FAMILY, Channel
-from fedlnl.runtimes.children import Child
-from fedlnl.runtimes.flower_internals import OwnGrid, crash_reply, new_context
-from fedlnl.runtimes.hosting import hosting
-from fedlnl.runtimes.site_host import FIRST_NODE_ID, KEY_VARIABLE, local_sites
-from fedlnl.runtimes.stage import Stage
-from server.app import build_server_app
-from server.loop import OnRound
+from client.app import build_client_app
+from common.devices import MEMORY_REMEDY
+from fedlnl.supervision.children import Child
+from fedlnl.supervision.host import hosting
+from fedlnl.transport.channel import FAMILY, Channel
+from fedlnl.transport.grid import OwnGrid, crash_reply, new_context
+from fedlnl.transport.node import answer
+from fedlnl.workspace import Workspace
+from server.app import Observer, build_server_app
 
 logger = logging.getLogger("fedlnl")
 
+FIRST_NODE_ID = 2  # 1 is the server's
 _WAIT_SECONDS = 0.1
 
 
@@ -88,7 +91,7 @@ class WorkerGrid(LocalGrid):
                 self._replies.put(channel.receive())
             except (EOFError, OSError):
                 if not self._closed:
-                    logger.warning("A worker died, perhaps for lack of memory. If so, %s", memory.REMEDY)
+                    logger.warning("A worker died, perhaps for lack of memory. If so, %s", MEMORY_REMEDY)
                     self._requests.put(message)  # another takes it, so the round stays whole
                 return
         self._requests.put(None)
@@ -98,22 +101,29 @@ class WorkerGrid(LocalGrid):
         self._requests.put(None)
 
 
-def run_local(stage: Stage, on_round: OnRound) -> None:
-    with _grid(stage) as grid:
-        build_server_app(stage.settings, stage.task(), stage.out, on_round)(grid, new_context())
+def run_local(workspace: Workspace, observer: Observer) -> None:
+    with _grid(workspace) as grid:
+        build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, new_context())
 
 
 @contextmanager
-def _grid(stage: Stage) -> Iterator[LocalGrid]:
-    sites, workers = len(stage.site_names), stage.resources.workers
+def _grid(workspace: Workspace) -> Iterator[LocalGrid]:
+    sites, workers = len(workspace.site_names), workspace.resources.workers
     if workers == 0:
-        yield InProcessGrid(sites, local_sites(stage, worker=0))
+        yield InProcessGrid(sites, local_sites(workspace, worker=0))
         return
     # Not multiprocessing's own pool: forking the caller is unsafe, and spawning it needs a __main__ guard.
     key = secrets.token_bytes(16)
     with (
         Listener(family=FAMILY, authkey=key, backlog=workers) as listener,
-        hosting("workers", stage, json.dumps(listener.address), workers, {KEY_VARIABLE: key.hex()}) as host,
+        hosting(
+            serve_as_worker,
+            workspace.folder,
+            json.dumps(listener.address),
+            workers,
+            workspace.log,
+            FEDLNL_KEY=key.hex(),
+        ) as host,
     ):
         grid = WorkerGrid(sites, host)
 
@@ -128,3 +138,18 @@ def _grid(stage: Stage) -> Iterator[LocalGrid]:
             yield grid
         finally:
             grid.close()
+
+
+def local_sites(workspace: Workspace, worker: int) -> Callable[[Message], Message]:
+    """Return a function that answers for whichever site a message is addressed to."""
+    app = build_client_app(lambda context: workspace.site(context.node_id - FIRST_NODE_ID, worker))
+    return lambda message: answer(app, message)
+
+
+def serve_as_worker(folder: Path, address: str, worker: int) -> None:
+    reply_to, place = local_sites(Workspace(folder), worker), json.loads(address)
+    with suppress(EOFError, ConnectionError):
+        key = bytes.fromhex(os.environ["FEDLNL_KEY"])
+        with Channel(Client(place if isinstance(place, str) else tuple(place), authkey=key)) as channel:
+            while True:
+                channel.send(reply_to(channel.receive()))

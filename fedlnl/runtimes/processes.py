@@ -1,15 +1,39 @@
-"""`runtime=processes`: a real SuperLink and one Flower node per site, on loopback."""
+"""`runtime=processes`: a deployment's own stack on loopback, with throwaway keys and one process for each site."""
 
-from fedlnl.runtimes.children import child_environment
-from fedlnl.runtimes.hosting import hosting
-from fedlnl.runtimes.stage import Stage
-from fedlnl.runtimes.superlink import superlink
-from server.loop import OnRound
+from pathlib import Path
+
+from client.app import build_client_app
+from fedlnl.supervision.host import hosting
+from fedlnl.transport.address import Address
+from fedlnl.transport.credentials import issue_server_certificate, write_authority, write_new_key
+from fedlnl.transport.dialling import Dialler
+from fedlnl.transport.gate import open_port, serving
+from fedlnl.transport.grid import new_context
+from fedlnl.transport.node import answer, deliver, requests_from
+from fedlnl.transport.registry import Registry
+from fedlnl.workspace import Workspace
+from server.app import Observer, build_server_app
 
 
-def run_processes(stage: Stage, on_round: OnRound) -> None:
-    with (
-        superlink(stage, child_environment(stage.folder)) as link,
-        hosting("nodes", stage, link.address, len(stage.site_names), {}) as nodes,
-    ):
-        link.train(on_round, others=[nodes])
+def run_processes(workspace: Workspace, observer: Observer) -> None:
+    folder, names = workspace.folder, workspace.site_names
+    with open_port(Address("127.0.0.1", 0)) as port:
+        address = Address(*port.getsockname())
+        write_authority(folder)
+        issue_server_certificate(folder, address, authority=folder)
+        for number, name in enumerate(names):
+            Registry(folder).admit(name, write_new_key(folder / f"{number}.key").public_key())
+        with (
+            serving(port, folder) as grid,
+            hosting(serve_as_node, folder, str(address), len(names), workspace.log) as nodes,
+        ):
+            grid.before_poll = nodes.check
+            build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, new_context())
+
+
+def serve_as_node(folder: Path, address: str, number: int) -> None:
+    site = Workspace(folder).site(number, worker=number)
+    app = build_client_app(lambda _: site)
+    with Dialler(Address.parse(address), folder / f"{number}.key", folder / "ca.crt").session() as session:
+        for request in requests_from(session):
+            deliver(session, answer(app, request))

@@ -8,34 +8,34 @@ from pathlib import Path
 
 from common.errors import FedLNLError
 from common.files import write_text
-from fedlnl.deploy.address import Address
-from fedlnl.runtimes.children import child_environment
-from fedlnl.runtimes.stage import Stage
-from fedlnl.runtimes.superlink import superlink
-from server.loop import OnRound
+from fedlnl.supervision.children import child_environment
+from fedlnl.supervision.flower_cli import simulating
+from fedlnl.transport.address import Address
+from fedlnl.workspace import Workspace
+from server.app import Observer
 
 
-def run_simulation(stage: Stage, on_round: OnRound) -> None:
-    address = stage.settings.runtime.address
+def run_simulation(workspace: Workspace, observer: Observer) -> None:
+    address = workspace.settings.runtime.address
     # Ray's sockets need a short path, which the run folder may not have.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as scratch:
-        environment = ray_environment(child_environment(stage.folder), stage.folder / "home")
+        environment = ray_environment(child_environment(workspace.folder), workspace.folder / "home")
         if address:
             _check_cluster(address)
             del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # the cluster must reach this machine
         environment |= {"RAY_ADDRESS": address} if address else {"RAY_TMPDIR": scratch}
-        with superlink(stage, environment, "--simulation") as link:
-            words = " ".join(f"{key}={value}" for key, value in federation_config(stage).items())
-            link.train(on_round, options=["--federation-config", words])
+        with simulating(workspace.folder, workspace.log, environment) as link:
+            words = " ".join(f"{key}={value}" for key, value in federation_config(workspace).items())
+            link.train(observer, "--federation-config", words)
 
 
-def federation_config(stage: Stage) -> dict[str, float]:
+def federation_config(workspace: Workspace) -> dict[str, float]:
     """Say what each site takes. On a cluster, Flower starts as many sites side by side as then fit."""
-    runtime, resources, workers = stage.settings.runtime, stage.resources, max(1, stage.resources.workers)
+    runtime, resources, workers = workspace.settings.runtime, workspace.resources, max(1, workspace.resources.workers)
     share = runtime.gpus_per_site
     if share == "auto":
         share = 1 / math.ceil(workers / resources.gpus) if resources.gpus else 0.0
-    config = {"num-supernodes": len(stage.site_names), "client-resources-num-gpus": float(share)}
+    config = {"num-supernodes": len(workspace.site_names), "client-resources-num-gpus": float(share)}
     if runtime.address:
         return config | {"client-resources-num-cpus": resources.threads}
     # Here Ray's "CPUs" are only slots: one for each worker, which then sets its own number of threads.

@@ -16,11 +16,11 @@ from typing import Any
 
 from common.errors import InputError
 from common.settings import DataSettings, Settings
+from fedlnl.config.complete import complete_settings
 from fedlnl.config.groups import GROUPS, choices_with_key, sweep_of
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.retired import retired_defaults
 from fedlnl.config.sources import LIST_KEYS, PATH_KEYS, Flat, flatten, from_values, from_words, load_yaml
-from fedlnl.onboarding.draft import complete_settings
 from fedlnl.run_folder import fixed_settings
 
 MAX_RUNS = 10_000

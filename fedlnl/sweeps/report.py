@@ -5,11 +5,10 @@ import io
 from pathlib import Path
 
 import matplotlib
-from filelock import FileLock
 from jinja2 import Environment, FileSystemLoader
 
-from common.errors import listing
-from common.files import read_text, write_bytes, write_text
+from common.errors import short_list
+from common.files import lock_folder, read_text, write_bytes, write_text
 from fedlnl.sweeps import figures
 from fedlnl.sweeps.results import ERROR_FILE, compare
 from fedlnl.sweeps.tables import METRICS, build_tables, notes
@@ -19,7 +18,7 @@ _HERE = Path(__file__).parent
 
 def write_sweep_report(out: Path) -> Path:
     # Shards may end at the same moment.
-    with FileLock(out / ".lock"), matplotlib.rc_context(figures.STYLE):
+    with lock_folder(out), matplotlib.rc_context(figures.STYLE):
         comparison, charts = compare(out), []
         drawn = {"curves": ("Accuracy by round", figures.accuracy_curves(comparison))}
         drawn["accuracy"] = "Accuracy of the last round", figures.bars(comparison, "accuracy", "Accuracy, %", 100)
@@ -37,7 +36,7 @@ def write_sweep_report(out: Path) -> Path:
         environment = Environment(loader=FileSystemLoader(_HERE), autoescape=True, trim_blocks=True, lstrip_blocks=True)
         page = environment.get_template("report.html").render(
             tables=build_tables(comparison, [name for name in metrics if name == "accuracy" or comparison.has(name)]),
-            warnings={text: listing(runs) for text, runs in comparison.warnings().items()},
+            warnings={text: short_list(runs) for text, runs in comparison.warnings().items()},
             notes=notes(comparison),
             charts=charts,
             cases_left_out=max(0, len(comparison.cases) - figures.MOST_PANELS),

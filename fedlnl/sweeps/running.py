@@ -14,16 +14,15 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 from joblib import cpu_count
 
 from common.errors import FedLNLError, InputError
-from common.files import read_json, read_text, write_json, write_text
-from common.memory import keep_freed_memory
+from common.files import lock_folder, read_json, read_text, write_json, write_text
 from common.settings import Settings
 from common.wording import leading_scores, score_phrase
 from fedlnl.run_folder import write_config
-from fedlnl.runtimes.hosting import keeping_a_spare
+from fedlnl.supervision.host import preforked_host
+from fedlnl.supervision.malloc import keep_freed_memory
 from fedlnl.sweeps.grid import PlannedRun
 from fedlnl.sweeps.results import ERROR_FILE, MANIFEST, is_finished
 from fedlnl.training import run_training
@@ -44,8 +43,7 @@ def register(out: Path, runs: Sequence[PlannedRun]) -> None:
     """Give every run its folder and config first, so that a table can tell what is missing."""
     if not (out / MANIFEST).exists() and any((out / name).exists() for name in ("report.html", "config.yaml")):
         raise InputError(f"{out} holds a single run, or a report that a sweep would overwrite. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".lock"):
+    with lock_folder(out):
         cases = read_json(out / MANIFEST)["cases"] if (out / MANIFEST).exists() else {}
         write_json(out / MANIFEST, {"cases": cases | {run.name: run.case for run in runs}})
         for run in runs:
@@ -119,7 +117,7 @@ def _run_one(settings: Settings, folder: Path, cores: int) -> None:
     keep_freed_memory()
     try:
         (folder / ERROR_FILE).unlink(missing_ok=True)
-        with keeping_a_spare():
+        with preforked_host():
             threading.Thread(target=_die_with_parent, daemon=True).start()
             torch.set_num_threads(cores)
             run_training(settings, folder, progress=False)

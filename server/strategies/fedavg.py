@@ -13,16 +13,15 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy as FlowerStrategy
 from torch import Tensor
 
-from common.classifier import Tensors
+from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.encoding import Encoding
-from common.messages import ARRAYS, TRAIN, WEIGHTS, pack, tensors_in, to_record, to_tensors, values_in
+from common.protocol.messages import ARRAYS, TRAIN, WEIGHTS, Tensors, pack, tensors_in, to_record, to_tensors, values_in
+from common.protocol.statistics import ArrayForm, ReplyForm, forms_of_weights
 from common.seeds import generator
 from common.settings import MethodOptions, Settings
-from server.averaging import site_shares, weighted_average
-from server.forms import ArrayForm, ReplyForm, forms_of_weights
 from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, lengthen
 from server.roster import Member
+from server.totals import site_shares, weighted_average
 from server.verdict import Verdict
 
 logger = logging.getLogger("fedlnl.server")

@@ -14,11 +14,11 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 from pydantic import PositiveInt
 
-from common.messages import ARRAYS, TRAIN, tensors_in, to_record, values_in
-from common.mixtures import chance_of_low_group
+from common.noise.mixtures import chance_of_low_group
+from common.protocol.messages import ARRAYS, TRAIN, tensors_in, to_record, values_in
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.seeds import generator
 from common.settings import MethodOptions, Share
-from server.forms import ArrayForm, ReplyForm
 from server.roster import MOST_ASKED_AT_ONCE
 from server.strategies.fedavg import Send, Strategy
 

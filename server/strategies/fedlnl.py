@@ -3,10 +3,10 @@
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from common.classifier import Tensors
+from common.noise.transition import first_concentration, normalise_rows
+from common.protocol.messages import Tensors
+from common.protocol.statistics import ArrayForm
 from common.settings import MethodOptions
-from common.transition import first_concentration, normalise_rows
-from server.forms import ArrayForm
 from server.strategies.fedavg import Strategy
 
 

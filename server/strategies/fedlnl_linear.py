@@ -11,18 +11,18 @@ import torch
 from flwr.serverapp import Grid
 from torch import Tensor
 
-from common.classifier import Tensors, feature_widths
 from common.devices import using_threads
 from common.errors import InputError
 from common.linear import solver
 from common.linear.search import Geometry, Search
+from common.linear.solver import MOST_FEATURES, MOST_WEIGHTS
 from common.linear.sums import SLOPES, Sums, add_up
-from common.messages import ARRAYS, TRAIN, tensors_in, to_record
-from server.averaging import site_shares
-from server.forms import ArrayForm, ReplyForm
+from common.models.classifier import preprocessing
+from common.protocol.messages import ARRAYS, TRAIN, Tensors, tensors_in, to_record
+from common.protocol.statistics import ArrayForm, ReplyForm
 from server.strategies.fedavg import Briefing, Send, Strategy
+from server.totals import site_shares
 
-MOST_FEATURES, MOST_WEIGHTS = 4_000, 100_000
 _SITES_AT_ONCE = 20  # a reply holds a hundred gradients
 
 
@@ -38,7 +38,7 @@ class FedLNLLinearStrategy(Strategy):
                 "method=fedlnl_linear solves a linear model. Use model=splines for a table, model=linear for "
                 "features, or a backbone with model.frozen=true and model.head=linear."
             )
-        self._deviations = solver.prior_deviations(feature_widths(model, encoding))
+        self._deviations = solver.prior_deviations(preprocessing(model, encoding).widths)
         features = self._deviations.shape[1] - 1
         if features > MOST_FEATURES or features * len(briefing.classes) > MOST_WEIGHTS:
             raise InputError(

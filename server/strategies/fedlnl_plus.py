@@ -12,16 +12,15 @@ from flwr.serverapp import Grid
 from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from common.classifier import Tensors
-from common.messages import ARRAYS, tensors_in, values_in
-from common.noise.anchors import Tally, usual_margins
+from common.noise.anchors import AnchorTally, usual_margins
 from common.noise.correction import is_decided, plan_correction
+from common.protocol.messages import ARRAYS, Tensors, tensors_in, values_in
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.settings import MethodOptions
-from server.averaging import site_shares, weighted_average
-from server.forms import ArrayForm, ReplyForm
 from server.optimizer import SERVER_OPTIMIZERS, Progress, ServerOptimizer
 from server.roster import Member
 from server.strategies.fedavg import MethodState, Send, Strategy
+from server.totals import site_shares, weighted_average
 
 _MEMORY = 0.7
 """What a tally is worth a round later: the model has moved on, but one round's sites are too few to go by."""
@@ -91,7 +90,7 @@ class FedLNLPlusStrategy(Strategy):
 
     def collected_arrays(self) -> dict[str, ArrayForm]:
         classes = len(self.briefing.classes)
-        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in Tally._fields}
+        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in AnchorTally._fields}
         return {} if self.stage.name == "plain" else {name: ArrayForm(shape, low=0) for name, shape in shapes.items()}
 
     def train_reply_form(self) -> ReplyForm:
@@ -121,10 +120,14 @@ class FedLNLPlusStrategy(Strategy):
         fresh = weighted_average([tensors_in(reply.content, ARRAYS) for reply in replies.values()], weights)
         # The first round's tally is of a model that has not trained.
         kept = self.state.private if server_round > 2 else {}
-        for name in ("mass", "labelled") if self.stage.frozen else Tally._fields:
+        for name in ("mass", "labelled") if self.stage.frozen else AnchorTally._fields:
             self.state.private[name] = fresh[name] + _MEMORY * kept.get(name, 0)
         agreement = sum(each["agreeing"] for each in values) / max(1, rows.sum())
-        if self.stage.name == "warm_up" and self._is_warm(server_round) and is_decided(Tally.of(fresh), agreement):
+        if (
+            self.stage.name == "warm_up"
+            and self._is_warm(server_round)
+            and is_decided(AnchorTally.of(fresh), agreement)
+        ):
             self.stage = Stage("trial", server_round)
 
     def _is_warm(self, server_round: int) -> bool:
@@ -135,7 +138,7 @@ class FedLNLPlusStrategy(Strategy):
 
     def _plan(self) -> None:
         """Set what the sites get with the next round: nothing at all for plain training."""
-        tally, options = Tally.of(self.state.private), self.options
+        tally, options = AnchorTally.of(self.state.private), self.options
         arrays = {"usual_margins": usual_margins(tally.margins, tally.predicted)} if self.stage.name != "plain" else {}
         if self.stage.corrects:
             correction = plan_correction(tally, self.training_progress.passes, options.smoothing, options.mixup)

@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from flwr.app import Message
 
-from common.classifier import Tensors
 from common.errors import InputError
-from common.messages import WEIGHTS, tensors_in
+from common.protocol.messages import WEIGHTS, Tensors, tensors_in
+from common.protocol.statistics import ReplyForm
 from common.settings import MethodOptions
-from server.forms import ReplyForm
 from server.strategies.fedavg import Briefing, Strategy
 
 _FULL_WEIGHTS = "full_weights"

@@ -6,11 +6,10 @@ import torch
 from flwr.serverapp import Grid
 from torch import Tensor
 
-from common.classifier import Tensors
-from common.messages import ARRAYS, tensors_in
+from common.noise.transition import Form, first_parameters, normalise_rows, transition_of
+from common.protocol.messages import ARRAYS, Tensors, tensors_in
+from common.protocol.statistics import ArrayForm, ReplyForm
 from common.settings import MethodOptions, Share, rounds_in
-from common.transition import Form, first_parameters, normalise_rows, transition_of
-from server.forms import ArrayForm, ReplyForm
 from server.strategies.fedavg import Briefing, Send, Strategy
 
 _MOST_SITES_COUNTED = 100

@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from common.classifier import Tensors
-from common.data.matrix import read_matrix
 from common.errors import InputError
+from common.protocol.messages import Tensors
 from common.settings import MethodOptions
+from server.matrix_file import read_matrix
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 

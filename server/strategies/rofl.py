@@ -8,9 +8,9 @@ from flwr.app import Message
 from torch import Tensor, nn
 
 from common.errors import InputError
-from common.messages import ARRAYS, tensors_in
+from common.protocol.messages import ARRAYS, tensors_in
+from common.protocol.statistics import ArrayForm
 from common.settings import Auto, MethodOptions, Share
-from server.forms import ArrayForm
 from server.roster import Member
 from server.strategies.fedavg import MethodState, Strategy
 

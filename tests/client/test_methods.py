@@ -10,15 +10,15 @@ from support import as_file, blobs, draft, metrics, model_bytes, people, train, 
 
 import fedlnl
 from client.batches import Batch
-from client.losses import Tether
-from client.selector import loss_gradient
 from client.trainers import TRAINERS
 from client.trainers.fedcorr import intrinsic_dimension
+from client.trainers.flrd_selector import loss_gradient
+from client.trainers.losses import ProximalTerm
 from client.trainers.rofl import move_centroids
-from common.data.matrix import read_matrix
 from common.errors import InputError
-from common.saved_model import SavedModel
+from common.models.saved_model import SavedModel
 from server.checkpoints import CheckpointFolder
+from server.matrix_file import read_matrix
 from server.strategies.fedcorr import StageOptions, plan_stages
 from server.strategies.rofl import merge_centroids
 
@@ -53,7 +53,7 @@ def test_each_method_trains_on_tables_to_a_model_of_its_own(tmp_path, table_conf
 @pytest.mark.parametrize(("squared", "pull"), [(True, [6, -8]), (False, [1.2, -1.6])])
 def test_the_proximal_pull_by_hand(squared, pull):
     network = torch.nn.Linear(2, 1, bias=False)
-    tether = Tether(network)
+    tether = ProximalTerm(network)
     network.weight.data += torch.tensor([3.0, -4])
     network.weight.grad = torch.zeros(1, 2)
     tether.pull(2, squared)

@@ -5,14 +5,15 @@ import pytest
 import torch
 from support import as_file, blobs, metrics, model_bytes, model_for, pictures, settings, train, trainer
 
-from client.batches import Batch, Source, epoch_batches, shift_and_flip
+from client.batches import Batch, Source, epoch_batches
 from client.optimizers import fresh_optimizer
 from client.trainers import TRAINERS
-from common.classifier import Classifier
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
-from common.saved_model import SavedModel
-from common.transition import diversity
+from common.kinds.image.augmentation import ShiftAndFlip
+from common.models.classifier import Classifier
+from common.models.saved_model import SavedModel
+from common.noise.transition import diversity
 
 
 @pytest.mark.parametrize(("scale", "weight"), [("batch", 0.5), ("paper", 0.5 * 20 / 5)])
@@ -77,7 +78,7 @@ def test_a_cpu_takes_bfloat16_only_natively_and_for_convolutions(monkeypatch, na
 
 def test_shift_and_flip_by_hand():
     image = torch.tensor([[1, 2, 3], [4, 5, 6]], dtype=torch.uint8).view(1, 2, 3, 1).repeat(3, 1, 1, 1)
-    moved = shift_and_flip(image, torch.tensor([[1, 1], [0, 2], [1, 0]]), torch.tensor([False, False, True]), 1)
+    moved = ShiftAndFlip(1).apply(image, torch.tensor([[1, 1, False], [0, 2, False], [1, 0, True]]))
     assert moved[..., 0].tolist() == [[[1, 2, 3], [4, 5, 6]], [[0, 0, 0], [2, 3, 0]], [[2, 1, 0], [5, 4, 0]]]
 
 

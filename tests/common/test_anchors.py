@@ -10,7 +10,7 @@ from common.noise import anchors, correction
 def tally(pairs, tight=None, tight_agreeing=None):
     pairs = np.array(pairs, np.float32)
     tight, agreeing = np.array(tight or pairs.sum(1)), np.array(tight_agreeing or pairs.diagonal())
-    return anchors.Tally(pairs, tight, agreeing, pairs.sum(1), pairs.sum(1), pairs.sum(1), pairs.sum(0))
+    return anchors.AnchorTally(pairs, tight, agreeing, pairs.sum(1), pairs.sum(1), pairs.sum(1), pairs.sum(0))
 
 
 def test_margins_tell_rows_apart_whose_probability_rounds_to_one():

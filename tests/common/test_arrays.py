@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from support import blobs, pictures
 
-from common.data.arrays import read_arrays
 from common.errors import InputError
 from common.settings import DataSettings
+from fedlnl.datasets.arrays import read_arrays
 
 
 def read(tmp_path, arrays, **keys):

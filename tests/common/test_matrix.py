@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from common.data.matrix import read_matrix, write_matrix
 from common.errors import InputError
+from server.matrix_file import read_matrix, write_matrix
 
 CLASSES = ["cat", "dog", "red fox"]
 MATRIX = [[0.7, 0.3, 0], [0, 1, 0], [0.125, 0.25, 0.625]]

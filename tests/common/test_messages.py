@@ -3,7 +3,7 @@ import pytest
 import torch
 from flwr.app import Array, ArrayRecord
 
-from common.messages import to_record, to_tensors
+from common.protocol.messages import to_record, to_tensors
 
 TENSORS = {
     "counter": torch.tensor(7),

@@ -9,11 +9,11 @@ import transformers
 from PIL import Image
 from torch import nn
 
-from common.backbones import Backbone
-from common.data.features import FeatureExtractor
+from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.encoding import Encoding
-from common.pretrained import describe_backbone, fetch_backbone
+from common.models.backbones import Backbone
+from common.models.features import FeatureExtractor
+from common.models.pretrained import describe_backbone, fetch_backbone
 from common.settings import ModelSettings
 from fedlnl.first_release import first_release_encoding
 

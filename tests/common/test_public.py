@@ -8,9 +8,9 @@ import pytest
 import sklearn.datasets
 import torchvision.datasets
 
-from common.data import public
 from common.errors import FedLNLError, InputError
 from common.settings import DataSettings
+from fedlnl.datasets import public
 
 IMAGES = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
 PLANES = IMAGES.transpose(0, 3, 1, 2).reshape(2, 3072)

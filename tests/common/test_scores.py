@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from common.scores.card import class_balance, positive_class, score_rows, score_tally
 from common.scores.comparison import compare
 from common.scores.intervals import Estimate, difference, wilson
-from common.scores.tally import Tally
+from common.scores.tally import ScoreTally
 
 
 def of_two(chances):
@@ -55,7 +55,7 @@ def test_ranks_are_scikit_learn_s_with_ties_tiny_probabilities_and_an_absent_cla
 def test_the_sites_tallies_add_up_to_nearly_the_exact_scores_of_a_rare_class():
     rng = np.random.default_rng(0)
     chances = expit(rng.normal(-5, 1.2, 20_000))
-    labels, probs, total = (rng.random(20_000) < chances).astype(int), of_two(chances), Tally.empty(2)
+    labels, probs, total = (rng.random(20_000) < chances).astype(int), of_two(chances), ScoreTally.empty(2)
     for site in (slice(3000), slice(3000, None)):
         total.add(score(labels[site], probs[site], 1, 5000)[1])
     exact, pooled = score(labels, probs, 1, 5000)[0], score_tally(total, 1)

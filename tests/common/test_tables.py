@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from support import write_table
 
-from common.data.labelled import read_checked, read_labelled
+from client.data.labelled import read_checked, read_labelled
 from common.data.problems import Problems
 from common.errors import InputError
 from common.settings import DataSettings

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from common import transition as maths
 from common.devices import seeded
+from common.noise import transition as maths
 
 CPU = torch.device("cpu")
 LOPSIDED = torch.tensor([[0.8, 0.2], [0.3, 0.7]])

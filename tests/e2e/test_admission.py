@@ -9,16 +9,14 @@ import pytest
 from deployment import Deployment
 
 from common.errors import FedLNLError
-from fedlnl.deploy import credentials
-from fedlnl.deploy.address import Address
-from fedlnl.deploy.bundle import Bundle, Registry
-from fedlnl.deploy.dialling import Dialler
-from fedlnl.deploy.gate import Gate, open_port, serving
+from fedlnl.deploy.bundle import Bundle
 from fedlnl.deploy.provision import provision, renew_certificate, revoke_site
 from fedlnl.deploy.server import run_server
 from fedlnl.deploy.site import run_site
-from fedlnl.runtimes import flower_internals
-from fedlnl.runtimes.flower_internals import HostedSuperLink
+from fedlnl.transport import credentials
+from fedlnl.transport.address import Address
+from fedlnl.transport.fleet import FleetSession
+from fedlnl.transport.gate import open_port, serving
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +75,7 @@ def test_a_sites_public_key_is_of_no_use_without_the_private_one(running):
         def public_key(self):
             return theirs
 
-    session = flower_internals.FleetSession(f"https://{federation.address}", Borrowed(), trust)
+    session = FleetSession(f"https://{federation.address}", Borrowed(), trust)
     with session, pytest.raises(httpx.HTTPStatusError, match="401"):
         session.activate()
 
@@ -102,7 +100,7 @@ def test_a_site_does_not_trust_another_federations_server(running, tmp_path):
 
 @pytest.mark.parametrize(("offset", "words"), [(60, "s ahead of the server's"), (-600, "s behind the server's")])
 def test_a_wrong_clock_is_named(running, monkeypatch, offset, words):
-    dialler, now = Dialler(Bundle.open(running[0].bundles / "north", "site")), time.time
+    dialler, now = Bundle.open(running[0].bundles / "north", "site").dialler(), time.time
     monkeypatch.setattr(time, "time", lambda: now() + offset)
     with pytest.raises(FedLNLError, match=words), dialler.session():
         pass
@@ -126,10 +124,9 @@ def test_both_ends_refuse_a_bad_certificate_and_renewing_mends_it(tmp_path, host
     with pytest.raises(FedLNLError, match=at_the_server):
         run_server(bundle, {}, federation.run, None)
 
-    gate = Gate(HostedSuperLink(Registry(bundle).admitted), Registry(bundle))
-    with open_port(federation.address) as port, serving(gate, port, bundle):
+    with open_port(federation.address) as port, serving(port, bundle):
         assert at_the_site in join(federation, federation.bundles / "north")
     renew_certificate(federation.bundles, None)
-    dialler = Dialler(Bundle.open(federation.bundles / "north", "site"))
-    with open_port(federation.address) as port, serving(gate, port, bundle), dialler.session() as session:
+    dialler = Bundle.open(federation.bundles / "north", "site").dialler()
+    with open_port(federation.address) as port, serving(port, bundle), dialler.session() as session:
         assert session.receive() is None

@@ -68,10 +68,9 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
     assert not [path for path in at_the_server if path.is_file() and b"secret-" in path.read_bytes()]
 
 
-@slow
 def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
     overhearing = """
-        from fedlnl.runtimes import packing
+        from fedlnl.transport import packing
         unpack = packing._unpacked
 
         def overheard(reply):
@@ -218,7 +217,7 @@ def test_sites_that_do_not_fit_are_refused_by_name_and_the_rest_go_on(tmp_path):
 def test_bad_replies_are_left_out(tmp_path):
     spoiling = """
         from client.trainers import TRAINERS
-        from common.messages import pack, tensors_in, values_in
+        from common.protocol.messages import pack, tensors_in, values_in
 
         class Spoiling(TRAINERS["fedlnl_plus"]):
             def train(self):

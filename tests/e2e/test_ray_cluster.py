@@ -8,8 +8,8 @@ import tempfile
 import pytest
 from support import model_bytes, train
 
-from fedlnl.runtimes.children import child_environment
 from fedlnl.runtimes.simulation import ray_environment
+from fedlnl.supervision.children import child_environment
 
 JOB = ("partition.sites=4", "federation.rounds=6", "threads=1", "precision=fp32", "device=cpu")
 # The first process of a PID namespace takes all others with it when it ends.

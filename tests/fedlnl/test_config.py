@@ -6,7 +6,7 @@ from support import PROJECT, settings
 
 from client.trainers import TRAINERS
 from common.errors import InputError
-from common.models import ARCHITECTURES
+from common.models.architectures import ARCHITECTURES
 from fedlnl.config.groups import GROUPS, options
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import flatten, from_words

@@ -8,9 +8,9 @@ import pytest
 import torch
 from support import as_file, blobs, metrics, model_bytes, read_rows, settings, train
 
-from common.data.matrix import read_matrix
-from common.messages import pack
+from common.protocol.messages import pack
 from fedlnl.reports.closing import closing_summary
+from server.matrix_file import read_matrix
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState
 from server.strategies.fedlnl_plus import FedLNLPlusStrategy

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import command, draft, people, write_photos, write_table
 
-from client.site_data import hold_out
+from client.data.site_data import hold_out
 from common.errors import InputError
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.onboarding.check import check_site

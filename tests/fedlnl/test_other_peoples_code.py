@@ -15,9 +15,8 @@ from support import PROJECT, command, model_bytes, python, settings, train
 import fedlnl
 from common import plugins
 from fedlnl.flower import FedLNL, FedLNLLoss, rank_labels
-from fedlnl.runtimes.flower_internals import new_context
-from fedlnl.runtimes.local import InProcessGrid
-from fedlnl.runtimes.site_host import FIRST_NODE_ID
+from fedlnl.runtimes.local import FIRST_NODE_ID, InProcessGrid
+from fedlnl.transport.grid import new_context
 
 EXAMPLES = PROJECT / "examples"
 JOB = "method=gce", "model=deep_mlp", "partition.sites=3", "federation.rounds=2", "threads=1", "precision=fp32"

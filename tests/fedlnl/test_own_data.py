@@ -27,9 +27,9 @@ from support import (
 )
 
 import fedlnl
-from client.site_data import hold_out
-from common.data.features import FeatureExtractor
+from client.data.site_data import hold_out
 from common.errors import InputError
+from common.models.features import FeatureExtractor
 from fedlnl.inference.export import export_onnx
 from fedlnl.reports.closing import closing_summary
 from fedlnl.runtimes import local
@@ -109,9 +109,9 @@ def test_a_file_saved_another_way_gives_the_same_model(tmp_path, clinics):
 def test_no_id_leaves_a_site(tmp_path, studios, monkeypatch):
     sent, honest_sites = [], local.local_sites
 
-    def recording_sites(stage, worker):
+    def recording_sites(workspace, worker):
         def answer(message):
-            sent.append(honest_sites(stage, worker)(message))
+            sent.append(honest_sites(workspace, worker)(message))
             return sent[-1]
 
         return answer

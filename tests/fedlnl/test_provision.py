@@ -6,11 +6,11 @@ import yaml
 from support import as_file, blobs, draft, people, read_rows, settings, train_sites, write_table
 
 from common.errors import InputError
-from fedlnl.deploy import credentials
-from fedlnl.deploy.address import Address
-from fedlnl.deploy.bundle import Registry
+from fedlnl.datasets.split import write_split
 from fedlnl.deploy.provision import OwnCertificate, add_site, provision, revoke_site
-from fedlnl.scenarios.split import write_split
+from fedlnl.transport import credentials
+from fedlnl.transport.address import Address
+from fedlnl.transport.registry import Registry
 
 ADDRESS = Address("fl.example.org", 8443)
 

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from support import as_file, blobs, people, pictures, read_rows, settings, train, write_table
 
-from common.data.image_files import ImageFiles
 from common.errors import InputError
-from fedlnl.onboarding.draft import complete_settings
-from fedlnl.scenarios.noise import realised_matrix
-from fedlnl.scenarios.scenario import build_scenario
+from common.kinds.image.streamed import ImageFiles
+from fedlnl.config.complete import complete_settings
+from fedlnl.datasets.noise import realised_matrix
+from fedlnl.datasets.scenario import build_scenario
 
 
 def scenario(folder, *words, arrays=None):

@@ -7,12 +7,12 @@ from flwr.app import Message
 from support import settings
 
 from common.devices import choose_device
-from common.messages import TRAIN, pack, tensors_in, to_record, values_in
-from fedlnl.runtimes import resources
-from fedlnl.runtimes.channel import Channel
+from common.protocol.messages import TRAIN, pack, tensors_in, to_record, values_in
 from fedlnl.runtimes.local import InProcessGrid
-from fedlnl.runtimes.packing import pack_content, unpack_content
 from fedlnl.runtimes.simulation import federation_config
+from fedlnl.supervision import resources
+from fedlnl.transport.channel import Channel
+from fedlnl.transport.packing import pack_content, unpack_content
 
 
 def test_a_channel_sends_shared_weights_once_and_new_ones_anew():
@@ -56,6 +56,6 @@ def test_workers_take_the_gpus_in_turn_unless_one_is_named(two_gpus):
 )
 def test_simulated_sites_share_the_gpus(two_gpus, words, workers, share):
     chosen = settings("runtime=simulation", *words)
-    stage = SimpleNamespace(settings=chosen, resources=resources.plan_resources(chosen, 50), site_names=range(50))
-    config = federation_config(stage)
+    workspace = SimpleNamespace(settings=chosen, resources=resources.plan_resources(chosen, 50), site_names=range(50))
+    config = federation_config(workspace)
     assert (config["init-args-num-cpus"], config["client-resources-num-gpus"]) == (workers, share)

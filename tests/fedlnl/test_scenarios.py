@@ -9,11 +9,11 @@ from support import as_file, blobs, settings, train
 
 from common.errors import InputError
 from common.settings import NoiseSettings, PartitionSettings
-from fedlnl.scenarios import look_alikes
-from fedlnl.scenarios.noise import corrupt, noise_matrix, realised_matrix
-from fedlnl.scenarios.partitions import partition
-from fedlnl.scenarios.scenario import build_scenario
-from fedlnl.scenarios.scoring import ranking_quality
+from fedlnl.datasets.look_alikes import look_alikes
+from fedlnl.datasets.noise import corrupt, noise_matrix, realised_matrix
+from fedlnl.datasets.partitions import partition
+from fedlnl.datasets.scenario import build_scenario
+from fedlnl.datasets.scoring import ranking_quality
 
 LABELS = np.arange(600) % 6
 

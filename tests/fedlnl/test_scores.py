@@ -10,19 +10,19 @@ from flwr.app import Message
 from sklearn.metrics import average_precision_score, roc_auc_score
 from support import as_file, blobs, draft, model_bytes, people, read_rows, train, train_sites, trainer, write_table
 
-from client import alone
-from client.site_data import SiteData
-from client.site_report import closing_lines
+from client.data.site_data import SiteData
+from client.report import alone
+from client.report.page import closing_lines
 from client.trainers import TRAINERS
 from common.data.rows import Rows
 from common.files import read_json, write_json
-from common.messages import pack
-from common.scores.tally import Tally
+from common.protocol.messages import pack
+from common.scores.tally import ScoreTally
 from common.wording import LABELS_ALONE
 from fedlnl.cli.results import predict
 from fedlnl.reports.closing import closing_summary
 from fedlnl.sweeps.report import write_sweep_report
-from server.finish import Finish
+from server.delivery import Finish
 from server.roster import Member
 from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
@@ -126,7 +126,7 @@ def test_warnings_reach_every_page_as_text_and_no_evidence_is_no_all_clear(tmp_p
 
 def serve(record, name, right):
     """Start a server's finish again, with one of two sites there. Return the totals, pooled scores and warnings."""
-    member, tally, scores = Member(name, 1, 90, "", held_out=10), Tally.empty(2), SiteScores(2, 1)
+    member, tally, scores = Member(name, 1, 90, "", held_out=10), ScoreTally.empty(2), SiteScores(2, 1)
     tally.add_rows(np.int64(np.arange(10) < right), np.float32([[0.2, 0.8]] * 10))
     values = {"flagged": 0, "wrong_share": 0.0, "unseen": True}
     reply = pack(values, tally={key: torch.tensor(each).int() for key, each in tally._asdict().items()})

@@ -11,13 +11,13 @@ from support import as_file, blobs, draft, metrics, read_rows, train, train_site
 
 import fedlnl
 from client.trainers import TRAINERS
-from common.data.matrix import read_matrix
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
-from fedlnl.deploy.address import Address
 from fedlnl.deploy.provision import provision
 from fedlnl.inference.export import export_onnx
 from fedlnl.onboarding.check import check_site
+from fedlnl.transport.address import Address
+from server.matrix_file import read_matrix
 
 SOLVED = ("federation.rounds=15",)
 

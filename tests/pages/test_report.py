@@ -5,10 +5,10 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from common.data.matrix import write_matrix
 from common.errors import InputError
 from common.files import write_json
 from fedlnl.reports.report import write_report
+from server.matrix_file import write_matrix
 
 MARKUP = '</title><script>alert("&amp;")</script>'
 SITES = {

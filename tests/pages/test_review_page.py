@@ -4,7 +4,8 @@ import io
 from PIL import Image
 from playwright.sync_api import expect
 
-from client.review_page import Suspect, write_review_page
+from client.review.page import write_review_page
+from client.review.suspect import Suspect
 from common.data.spreadsheet import EXCLUDE, protect
 
 CLASSES = ["bobcat", "cattle", "cat", "dog", "Émeu"]

@@ -20,13 +20,13 @@ import fedlnl
 from fedlnl.cli.main import app
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
-from fedlnl.deploy.address import Address
 from fedlnl.deploy.bundle import Bundle
 from fedlnl.deploy.provision import add_site, provision, renew_certificate
 from fedlnl.deploy.server import run_server
 from fedlnl.inference.export import export_onnx
 from fedlnl.run_folder import default_folder
-from fedlnl.runtimes.superlink import free_port
+from fedlnl.supervision.flower_cli import free_port
+from fedlnl.transport.address import Address
 
 STORED = Path(__file__).parent / "v1"
 RECORD = yaml.safe_load((STORED / "record.yaml").read_text())

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from support import settings
 
 from common.devices import using_threads
-from common.messages import TRAIN, pack, to_tensors
+from common.protocol.messages import TRAIN, pack, to_tensors
 from fedlnl.runtimes.local import InProcessGrid
-from server.averaging import site_shares, weighted_average
 from server.moments import PooledMoments
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState
 from server.strategies.fedlnl import FedLNLStrategy
+from server.totals import site_shares, weighted_average
 
 
 def strategy(*words, sites=2):

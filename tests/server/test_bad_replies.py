@@ -8,7 +8,7 @@ from support import metrics, model_bytes, train
 from client.trainers import FedLNLTrainer
 from common.errors import FedLNLError
 from fedlnl.runtimes import local
-from fedlnl.runtimes.site_host import FIRST_NODE_ID
+from fedlnl.runtimes.local import FIRST_NODE_ID
 
 
 @pytest.fixture
@@ -16,9 +16,9 @@ def spoil(monkeypatch):
     def install(change, sites=(1,), kind="train", from_round=0):
         honest_sites = local.local_sites
 
-        def spoilt_sites(stage, worker):
+        def spoilt_sites(workspace, worker):
             def answer(message):
-                reply = honest_sites(stage, worker)(message)
+                reply = honest_sites(workspace, worker)(message)
                 chosen = message.metadata.dst_node_id - FIRST_NODE_ID in sites and message.metadata.message_type == kind
                 if chosen and reply.content["envelope"].get("round", 0) >= from_round:
                     change(reply.content)

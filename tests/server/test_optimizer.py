@@ -6,7 +6,7 @@ import pytest
 import torch
 from support import model_bytes, settings, train
 
-from common.messages import pack
+from common.protocol.messages import pack
 from server.optimizer import Progress
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState, Strategy

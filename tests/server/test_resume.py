@@ -10,9 +10,9 @@ from support import as_file, blobs, metrics, model_bytes, model_for, train
 import fedlnl
 from client.trainers import TRAINERS, Trainer
 from common.errors import FedLNLError, InputError
-from common.messages import pack, values_in
+from common.protocol.messages import pack, values_in
+from common.protocol.statistics import ReplyForm
 from server.checkpoints import CheckpointFolder
-from server.forms import ReplyForm
 from server.strategies import STRATEGIES, Strategy
 
 

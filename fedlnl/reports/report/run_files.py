@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from common.data.matrix import read_matrix
 from common.errors import InputError
 from common.files import read_json, read_text
+from server.matrix_file import read_matrix
 
 Record = dict[str, Any]
 

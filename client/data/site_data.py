@@ -1,0 +1,55 @@
+"""A site's rows, ready to train on, with what its reviewers need to know about them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from client.data.labelled import Labelled, Review
+from common.data.rows import Rows
+
+
+@dataclass(frozen=True)
+class SiteData:
+    raw: Rows
+    """With the given labels; a site never sees true ones. The training rows come first, then the held-out ones."""
+    ids: Sequence[str]
+    held_out: int = 0
+    features: Rows | None = None
+    """The same rows behind a frozen backbone."""
+    source: Path | None = None
+    """The table or the folder that the rows came from."""
+    review: Review = field(default_factory=lambda: Review({}, 0, 0, 0, {}))
+
+    @property
+    def rows(self) -> Rows:
+        return self.raw if self.features is None else self.features
+
+    @property
+    def train(self) -> Rows:
+        return self.rows[: len(self.raw) - self.held_out]
+
+    @property
+    def holdout(self) -> Rows:
+        return self.rows[len(self.raw) - self.held_out :]
+
+
+def hold_out(keys: Sequence[str], share: float) -> np.ndarray:
+    """Choose rows by a hash of their id or group, so that a row keeps its side when others come and go.
+
+    With two keys or more, both sides get at least one.
+    """
+    digests = b"".join(hashlib.blake2b(key.encode(), digest_size=4).digest() for key in keys)
+    places = np.frombuffer(digests, ">u4") / 2**32
+    if share == 0 or not len(places):
+        return np.zeros(len(places), bool)
+    return ((places < share) | (places == places.min())) & (places < places.max())
+
+
+def split_site(labelled: Labelled, share: float) -> SiteData:
+    held = hold_out(labelled.groups or labelled.ids, share)
+    order = np.argsort(held, kind="stable")
+    ids = [labelled.ids[row] for row in order.tolist()]
+    return SiteData(labelled.rows[order], ids, int(held.sum()), None, labelled.source, labelled.review)

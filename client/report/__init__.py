@@ -1,0 +1,1 @@
+"""A site's own report: the model's scores there, and its gain over training alone."""

@@ -1,0 +1,109 @@
+"""A site's labels, ranked from the most suspect. The list and its review page stay at the site."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from client.review.page import write_review_page
+from client.review.suspect import Suspect
+from client.site import Site
+from common.data.spreadsheet import write_csv
+from common.kinds import input_kind
+
+COLUMNS = ("id", "is_label_issue", "label_score", "given_label", "predicted_label")
+_MOST_ON_PAGE = 1000
+_UNFLAGGED_ON_PAGE = 20
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A method's view of all of a site's rows, the held-out ones too."""
+
+    chances: np.ndarray
+    """That each row's given label is true."""
+    predicted: np.ndarray
+    scores: np.ndarray | None = None
+    """From 0 to 1, if the method ranks by something other than the chances."""
+    wrong_share: float | None = None
+    """0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    scores: np.ndarray
+    predicted: np.ndarray
+    flagged: np.ndarray
+    reviewed: np.ndarray
+    wrong_share: float
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.lexsort((self.reviewed, self.scores))
+
+
+def rank_labels(site: Site, judgement: Judgement) -> Ranking:
+    # A person has looked at these rows, and knows better than the model.
+    reviewed = np.array([name in site.data.review.decisions for name in site.data.ids])
+    chances = np.where(reviewed, 1, judgement.chances)
+    scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
+    flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
+    wrong_share = 1 - chances.mean(dtype=np.float64)
+    if judgement.wrong_share is not None:  # flags beyond the estimate would be the model's own mistakes
+        unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
+        wrong_share = judgement.wrong_share * min(1, unreviewed)
+        suspects = np.flatnonzero(flagged)
+        flagged[suspects[np.argsort(scores[suspects], kind="stable")[round(wrong_share * len(scores)) :]]] = False
+    return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))
+
+
+def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = ()) -> None:
+    """Write the list, the review page, and the rows that were skipped."""
+    data, classes = site.data, site.classes
+
+    def lines() -> Iterator[Sequence[object]]:
+        yield COLUMNS
+        columns = ranking.flagged, ranking.scores, data.raw.labels, ranking.predicted
+        ranked = (column[ranking.order].tolist() for column in columns)
+        for row, flagged, score, given, predicted in zip(ranking.order.tolist(), *ranked, strict=True):
+            yield data.ids[row], flagged, f"{score:.6g}", classes[given], classes[predicted]
+
+    plain = all(map(str.isascii, data.ids)) and all(map(str.isascii, classes))
+    write_csv(site.out / "label_issues.csv", lines(), byte_order_mark=not plain)
+    (site.out / "skipped.csv").unlink(missing_ok=True)
+    if data.review.skipped:
+        write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
+    _write_page(site, ranking, warnings)
+
+
+def _write_page(site: Site, ranking: Ranking, warnings: Sequence[str]) -> None:
+    data, flagged = site.data, int(ranking.flagged.sum())
+    rows = ranking.order[~ranking.reviewed[ranking.order]][: min(flagged + _UNFLAGGED_ON_PAGE, _MOST_ON_PAGE)].tolist()
+    ids, kind = [data.ids[row] for row in rows], input_kind(site.encoding)
+    previews = kind.previews(
+        data.raw[np.array(rows, int)], ids, site.encoding, data.source, site.data_settings, site.name
+    )
+    suspects = [
+        Suspect(
+            id=data.ids[row],
+            given=site.classes[data.raw.labels[row]],
+            predicted=site.classes[ranking.predicted[row]],
+            score=float(ranking.scores[row]),
+            flagged=bool(ranking.flagged[row]),
+            picture=picture,
+            cells=cells,
+        )
+        for row, (picture, cells) in zip(rows, previews, strict=True)
+    ]
+    write_review_page(
+        site.out / "review.html",
+        site.name,
+        site.classes,
+        suspects,
+        len(data.ids),
+        flagged,
+        data.review.decisions,
+        ranking.wrong_share,
+        warnings,
+    )

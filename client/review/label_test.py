@@ -1,0 +1,79 @@
+"""A site's part in the verdict on the labels. Only a K×K table and six numbers leave it."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+import torch
+from flwr.app import RecordDict
+from torch import Tensor
+
+from client.review.label_issues import Judgement
+from client.visit import Visit
+from common.noise import evidence
+from common.noise.anchors import pair_table
+from common.noise.evidence import Finding, Weighed
+from common.protocol import messages
+
+_MOST_ROWS_FITTED, _MOST_LOGITS_FITTED = 50_000, 2_000_000
+
+
+class LabelTest:
+    """A site's labels beside a model's logits, which `blocks` yields for all its rows in order."""
+
+    def __init__(self, visit: Visit, blocks: Callable[[Visit], Iterable[Tensor]]) -> None:
+        self._visit, self._blocks = visit, blocks
+        self._labels, self._classes = visit.site.data.rows.labels.astype(np.int64), len(visit.site.classes)
+        most = min(_MOST_ROWS_FITTED, _MOST_LOGITS_FITTED // self._classes)
+        self._stride = math.ceil(len(self._labels) / most)
+        self._told = messages.tensors_in(visit.content, messages.VERDICT)
+        self._federation = Finding(*self._told["finding"].tolist()) if "finding" in self._told else None
+
+    def anchors(self) -> RecordDict:
+        return messages.pack(arrays={"table": torch.from_numpy(self._own_pairs)})
+
+    def evidence(self) -> RecordDict:
+        fit = evidence.fit_accounts(self._weighed, self._federation)
+        return messages.pack(vars(fit.finding), arrays={"table": torch.from_numpy(fit.counts).float()})
+
+    def judgement(self) -> Judgement:
+        fit = evidence.fit_accounts(self._weighed, self._federation)
+        account, share = evidence.conclusion(fit, self._federation)
+        own_weights = np.zeros(len(self._labels), np.float32)
+        own_weights[:: self._stride] = self._own_weights
+        chances, predicted, done = [], [], 0
+        for logits in [self._sample] if self._stride == 1 else map(_finite, self._blocks(self._visit)):
+            part = slice(done, done := done + len(logits))
+            rows = Weighed(logits, self._labels[part], self._weighed.pairs, own_weights[part])
+            columns = evidence.label_columns(rows, account.strength)
+            chances.append(account.posterior(logits, columns)[np.arange(len(logits)), rows.labels])
+            predicted.append(logits.argmax(1))
+        return Judgement(np.concatenate(chances), np.concatenate(predicted), wrong_share=share)
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        parts, done = [], 0
+        for logits in self._blocks(self._visit):
+            parts.append(_finite(logits[-done % self._stride :: self._stride]))
+            done += len(logits)
+        return np.concatenate(parts)
+
+    @cached_property
+    def _own_weights(self) -> np.ndarray:
+        return evidence.anchor_weights(self._sample)
+
+    @cached_property
+    def _own_pairs(self) -> np.ndarray:
+        return pair_table(self._sample.argmax(1), self._labels[:: self._stride], self._own_weights, self._classes)
+
+    @cached_property
+    def _weighed(self) -> Weighed:
+        """The federation's anchors include this site's, unless it was absent or not among those asked."""
+        told = self._told.get("pairs")
+        pairs = self._own_pairs if told is None else np.maximum(told.numpy(), self._own_pairs)
+        return Weighed(self._sample, self._labels[:: self._stride], pairs.astype(np.float64), self._own_weights)
+
+
+def _finite(logits: Tensor) -> np.ndarray:
+    return logits.nan_to_num().clamp(-1e6, 1e6).numpy()

@@ -1,0 +1,91 @@
+"""A profile of a site's data: enough to draft the shared config, and nothing about single rows."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from common.data import numbers
+from common.data.names import MAX_CLASSES, fold, fold_column
+from common.data.table_files import Table
+from common.errors import InputError, suggest
+from common.settings import Section
+
+FEWEST_ROWS_SHOWN = 5
+"""A value that fewer rows have could point to a person, so a profile only counts such rows."""
+_GENERIC_STEMS = ("labels", "manifest", "data", "train", "images")
+
+
+class ColumnProfile(Section):
+    kind: Literal["number", "category", "text", "identifier", "empty"]
+    values: dict[str, int] = {}
+
+
+class Profile(Section):
+    site: str
+    kind: str
+    rows: int
+    label_column: str | None = None
+    id_column: str | None = None
+    labels: dict[str, int]
+    rows_with_hidden_labels: int = 0
+    image_size: int | None = None
+    """The longer side of a typical image."""
+    columns: dict[str, ColumnProfile] = {}
+
+
+@dataclass
+class Draft:
+    data: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    """What a person should look at."""
+
+
+def site_name(path: Path, generic: bool = False) -> str:
+    """Name a site after its folder or file. With `generic`, a name such as labels.csv gives way to its folder's."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow a link to another name)
+    name = path.name if path.is_dir() else path.stem
+    if generic and name.lower() in _GENERIC_STEMS:
+        name = path.parent.name
+    return re.sub(r"[^\w-]+", "_", name).strip("-")[:64] or "site"
+
+
+def named_column(table: Table, name: str | None, option: str) -> str | None:
+    if name is None:
+        return None
+    present = {fold_column(each): str(each) for each in table.cells.columns}
+    if fold_column(name) not in present:
+        raise InputError(f'{table.source} has no column "{name}" ({option}). {suggest(name, present.values())}')
+    return present[fold_column(name)]
+
+
+def count_values(counts: Mapping[str, int]) -> dict[str, int]:
+    """Add up the counts of values that differ only in letter case or spaces, under their commonest spelling."""
+    spelling: dict[str, str] = {}
+    totals: Counter[str] = Counter()
+    for text, rows in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        totals[spelling.setdefault(fold(text), text)] += rows
+    return dict(sorted(totals.items(), key=lambda item: natural_order(item[0])))
+
+
+def add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for each in counts:
+        total.update(each)
+    return count_values(total)
+
+
+def natural_order(name: str) -> list[str | int]:
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", fold(name)))]
+
+
+def count_labels(cells: pd.Series, where: str) -> dict[str, int]:
+    counts = cells[~numbers.is_missing(cells)].value_counts()
+    if len(counts) > 2 * MAX_CLASSES or len(labels := count_values(counts.to_dict())) > MAX_CLASSES:
+        raise InputError(f"{where} has {len(counts):,} labels, and the limit is {MAX_CLASSES:,}. Check --label.")
+    return labels

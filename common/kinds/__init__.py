@@ -1,0 +1,39 @@
+"""All that is particular to a kind of data, as one object for each. Nothing else asks which kind it has."""
+
+from pathlib import Path
+
+from common.data.encoding import Encoding
+from common.data.index import find_manifest
+from common.data.profile import Profile
+from common.data.table_files import read_table
+from common.kinds.arrays.kind import ArrayKind
+from common.kinds.base import FileKind, Kind
+from common.kinds.image.kind import ImageKind
+from common.kinds.table.kind import TableKind
+from common.settings import DataSettings
+
+_ARRAYS = ArrayKind()
+FILE_KINDS: dict[str, FileKind] = {kind.name: kind for kind in (ImageKind(), TableKind())}
+
+
+def input_kind(encoding: Encoding) -> Kind:
+    """Return the kind that is read, shown and handed to `predict`."""
+    return next(kind for kind in (*FILE_KINDS.values(), _ARRAYS) if kind.describes(encoding))
+
+
+def row_kind(encoding: Encoding) -> Kind:
+    """Return the kind that the sites train on: behind a frozen backbone, features."""
+    return _ARRAYS if encoding.frozen else input_kind(encoding)
+
+
+def encoding_of(data: DataSettings) -> Encoding:
+    return FILE_KINDS[data.name].encoding(data)
+
+
+def describe(path: Path, label: str | None = None, id_column: str | None = None, kind: str | None = None) -> Profile:
+    """Profile a site's data. The kind and the columns are guessed, unless they are given."""
+    manifest = find_manifest(path)
+    table = read_table(manifest, list(filter(None, (label, id_column)))) if manifest else None
+    if kind is None or path.is_dir():
+        kind = next(name for name, each in FILE_KINDS.items() if each.claims(path, table))
+    return FILE_KINDS[kind].profile(path, table, label, id_column)

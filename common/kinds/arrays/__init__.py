@@ -1,0 +1,1 @@
+"""Arrays of features: a row is a vector of numbers."""

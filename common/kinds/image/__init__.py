@@ -1,0 +1,1 @@
+"""Images: a row is (H, W, C) pixels."""

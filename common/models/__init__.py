@@ -1,0 +1,1 @@
+"""Architectures, pretrained encoders and the saved model."""

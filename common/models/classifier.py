@@ -1,0 +1,104 @@
+"""A network with its preprocessing: from stored rows to logits."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from common.data.encoding import Encoding
+from common.data.rows import Rows
+from common.devices import uses_bfloat16
+from common.errors import InputError
+from common.kinds import row_kind
+from common.kinds.base import Preprocessing
+from common.models.architectures import Ensemble, find_architecture
+from common.protocol.messages import Tensors
+from common.settings import ModelSettings, Precision
+
+# Predictions go in batches of about this many input values, which keeps the activations in a CPU's cache.
+_VALUES_PER_BATCH = 400_000
+
+
+def preprocessing(model: ModelSettings, encoding: Encoding) -> Preprocessing:
+    if not find_architecture(model, encoding).splines:
+        return row_kind(encoding).preprocessing(encoding)
+    if (features := row_kind(encoding).spline_features(encoding)) is None:
+        raise InputError(
+            f"model={model.name} needs a table, and not one from a bundle of fedlnl 0.1. Use model=linear or "
+            "model=mlp, or provision the table's bundles again."
+        )
+    return features
+
+
+class Classifier:
+    """Built once in each process, and loaded with other weights for every visit."""
+
+    def __init__(
+        self, model: ModelSettings, encoding: Encoding, class_count: int, device: torch.device, precision: Precision
+    ) -> None:
+        self.preprocess = preprocessing(model, encoding).to(device)
+        shape, architecture = self.preprocess.shape, find_architecture(model, encoding)
+        self.networks = [architecture.build(shape, class_count).to(device) for _ in range(model.networks)]
+        self.network = Ensemble(self.networks) if model.networks > 1 else self.networks[0]
+        self.network.to(memory_format=torch.channels_last)
+        self.device, self.class_count = device, class_count
+        self._bfloat16 = uses_bfloat16(precision, device, architecture.convolutional)
+        side = encoding.backbone.input_size if encoding.backbone and not encoding.frozen else 0
+        self._prediction_batch = max(16, min(4096, _VALUES_PER_BATCH // (3 * side * side or math.prod(shape))))
+
+    def load(self, weights: Mapping[str, Tensor], scaling: Mapping[str, Tensor]) -> None:
+        self.network.load_state_dict(weights)
+        self.preprocess.load_state_dict(scaling)
+
+    def weights(self) -> Tensors:
+        return copy_weights(self.network)
+
+    def logits(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
+        """Take what `preprocess` makes of stored rows. Logits are float32, so losses are too."""
+        with torch.autocast(self.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
+            return (self.network if network is None else network)(inputs).float()
+
+    def outputs(self, rows: Rows, network: nn.Module | None = None) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a batch at a time, each with its logits on the CPU. `network` is one of `networks`."""
+        self.network.eval()
+        for block in rows.blocks(self._prediction_batch):
+            with torch.no_grad():
+                inputs = self.preprocess(torch.from_numpy(block.inputs).to(self.device))
+                logits = self.logits(inputs, network).cpu()
+            yield block, logits
+
+    def predict(self, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a batch at a time, each with its class probabilities on the CPU."""
+        return ((block, logits.softmax(1)) for block, logits in self.outputs(rows))
+
+    def scan(
+        self, rows: Rows, measure: Callable[[Tensor, Tensor], Sequence[Tensor]], network: nn.Module | None = None
+    ) -> list[Tensor]:
+        """Apply `measure` to each batch's logits and labels and join its results, so that no (N, K) tensor exists."""
+        parts = [measure(logits, torch.tensor(block.labels)) for block, logits in self.outputs(rows, network)]
+        return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+    def confusion(self, rows: Rows) -> np.ndarray:
+        """Return a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
+        counts = np.zeros((self.class_count, self.class_count), np.int64)
+        for block, probs in self.predict(rows):
+            np.add.at(counts, (block.labels, probs.argmax(1).numpy()), 1)
+        return counts
+
+
+def starting_from(weights: Tensors, first: Mapping[str, Tensor]) -> Tensors:
+    """Replace the weights that `first` has. One network's go to each of an ensemble's."""
+    return {
+        name: first.get(name, first.get(Ensemble.inner_name(name), tensor)).clone() for name, tensor in weights.items()
+    }
+
+
+def copy_weights(network: nn.Module) -> Tensors:
+    """Return a copy on the CPU, in the standard memory layout."""
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in network.state_dict().items()
+    }

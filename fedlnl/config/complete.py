@@ -1,0 +1,44 @@
+"""The last step of resolving settings, and the only one that reads data: guess what a site's files need."""
+
+import logging
+from typing import Any
+
+from common.data.names import check_classes, fold_column
+from common.errors import InputError
+from common.kinds import FILE_KINDS
+from common.settings import DataSettings, Settings
+from fedlnl.config.draft import describe_alike, draft_data
+from fedlnl.config.resolve import check_settings
+
+logger = logging.getLogger("fedlnl")
+
+
+def complete_settings(settings: Settings) -> Settings:
+    """Fill in what `init` would have drafted, when images or a table come without a config."""
+    data = settings.data
+    if data.name not in FILE_KINDS:
+        return settings
+    if not (data.path or data.sites or data.classes):
+        raise InputError(f"data={data.name} needs data.path or data.sites.NAME. `fedlnl init` drafts a config for it.")
+    if not all(getattr(data, key) for key in ("classes", *FILE_KINDS[data.name].needed_keys)):
+        values = settings.as_dict()
+        values["data"] |= _guess_missing(data)
+        settings = check_settings(values)
+    check_classes(settings.data.classes or [], "data.classes")
+    return settings
+
+
+def _guess_missing(data: DataSettings) -> dict[str, Any]:
+    paths = [path for path in (data.path, *data.sites.values()) if path]
+    if not paths:
+        raise InputError("The config lacks the classes, or what the data looks like. Draft it with `fedlnl init`.")
+    draft = draft_data(describe_alike(paths, data.label, data.id, data.name))
+    special = {fold_column(name) for name in (data.given, data.group) if name}
+    if "columns" in draft.data:
+        draft.data["columns"] = {
+            name: kind for name, kind in draft.data["columns"].items() if fold_column(name) not in special
+        }
+    guessed = {key: value for key, value in draft.data.items() if not getattr(data, key)}
+    if "label" in guessed:
+        logger.warning('Taking the column "%s" as the label. If it is another, set data.label.', guessed["label"])
+    return guessed

@@ -1,0 +1,1 @@
+"""Public data sets, and the scenarios that split and corrupt them to rehearse a federation."""

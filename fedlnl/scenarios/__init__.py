@@ -1,1 +1,0 @@
-"""Rehearsals: split one data set into sites, corrupt its labels, and score the result against the truth."""

@@ -1,0 +1,1 @@
+"""The processes of a run: how many, starting them, and leaving none behind."""

@@ -1,0 +1,107 @@
+"""The server's one public port: TLS by uvicorn, then a gate that lets only the Fleet API reach the SuperLink."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from common.errors import FedLNLError
+from common.protocol.messages import PACKAGE_VERSION, PROTOCOL_VERSION
+from fedlnl.transport.address import Address
+from fedlnl.transport.fleet import FLEET_PATHS
+from fedlnl.transport.packing import PackedGrid
+from fedlnl.transport.registry import Registry
+from fedlnl.transport.superlink import HostedSuperLink, claimed_key
+
+logger = logging.getLogger("fedlnl.server")
+
+# Flower cuts arrays into pieces of 5 MiB, and reads a body before it checks the signature.
+_LARGEST_BODY = 6 * 2**20
+_SECONDS_BETWEEN_EQUAL_WARNINGS = 60
+
+
+class Gate:
+    def __init__(self, link: HostedSuperLink, registry: Registry) -> None:
+        self._link, self._registry = link, registry
+        self._warned: dict[str, float] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._own_answer(scope) or self._link.asgi_app)(scope, receive, send)
+
+    def _own_answer(self, scope: Scope) -> Response | None:
+        """Return None for a request that the SuperLink may see."""
+        if scope["path"] == "/health":
+            return JSONResponse({"protocol": PROTOCOL_VERSION, "version": PACKAGE_VERSION, "time": time.time()})
+        if scope["path"] not in FLEET_PATHS or scope["method"] != "POST":
+            return self._refuse(403, "only the Fleet API is served on this port")
+        headers = Headers(scope=scope)
+        if (key := claimed_key(headers)) is None:
+            return self._refuse(401, "the request is not signed with a site's key")
+        if key not in self._registry.admitted():
+            holder = self._registry.revoked().get(key)
+            return self._refuse(403, f"the key of {holder} has been revoked" if holder else "the key is not registered")
+        length = headers.get("content-length", "")
+        if not length.isdecimal() or int(length) > _LARGEST_BODY or "transfer-encoding" in headers:
+            return self._refuse(413, "the request is too large, or does not give its length")
+        self._link.register(key)
+        return None
+
+    def _refuse(self, status: int, reason: str) -> Response:
+        if time.monotonic() > self._warned.get(reason, 0):
+            self._warned[reason] = time.monotonic() + _SECONDS_BETWEEN_EQUAL_WARNINGS
+            logger.warning("Refused a request: %s", reason)
+        return PlainTextResponse(reason, status)
+
+
+def open_port(address: Address) -> socket.socket:
+    try:
+        return socket.create_server(
+            (address.host, address.port), family=socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        )
+    except OSError as error:
+        raise FedLNLError(
+            f"Cannot listen on {address}: {(error.strerror or '').partition(' (')[0]}. Stop what is using the port, "
+            "or forward another and name it with --listen."
+        ) from None
+
+
+@contextmanager
+def serving(port: socket.socket, bundle: Path) -> Iterator[PackedGrid]:
+    """Yield a grid of the sites that dial in. `bundle` holds the server's certificate and the sites' public keys."""
+    registry = Registry(bundle)
+    link = HostedSuperLink(registry.admitted)
+    config = uvicorn.Config(
+        Gate(link, registry),
+        ssl_certfile=bundle / "server.crt",
+        ssl_keyfile=bundle / "server.key",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # the signed headers could be replayed
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+    )
+    # Strangers' requests and dropped connections are routine here, and the roster reports what matters.
+    levels = {each: each.level for each in map(logging.getLogger, ("flwr", "uvicorn.error", "asyncio"))}
+    for each in levels:
+        each.setLevel(logging.CRITICAL)
+    server = uvicorn.Server(config)
+    config.load()
+    thread = threading.Thread(target=server.run, args=([port],), daemon=True)
+    thread.start()
+    try:
+        yield PackedGrid(link)
+    finally:
+        server.should_exit = True
+        thread.join(10)
+        for each, level in levels.items():
+            each.setLevel(level)
