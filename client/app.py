@@ -9,7 +9,7 @@ from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from client.column_counts import count_columns
-from client.results import finish
+from client.results import write_site_results
 from client.review.label_test import LabelTest
 from client.site import Site
 from client.state import StateFolder
@@ -21,6 +21,7 @@ from common.models.classifier import Classifier
 from common.plugins import working
 from common.protocol import messages
 from common.protocol.messages import Envelope, Job, pack, tensors_in, values_in
+from common.protocol.statistics import weigh_means
 from common.seeds import derive_seed
 
 logger = logging.getLogger("fedlnl.site")
@@ -46,8 +47,8 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
     app.query("column_counts")(serving(count_columns))
     app.train()(serving(partial(_run_step, "train")))
     app.evaluate()(serving(_evaluate))
-    app.query("label_anchors")(serving(lambda site, request: _examination(site, request).anchors()))
-    app.query("label_evidence")(serving(lambda site, request: _examination(site, request).evidence()))
+    app.query("label_anchors")(serving(lambda site, request: _label_test(site, request).anchors()))
+    app.query("label_evidence")(serving(lambda site, request: _label_test(site, request).evidence()))
     app.query("finish")(serving(_finish))
     for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
@@ -59,6 +60,8 @@ def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -
         site = find_site()
         with using_threads(site.threads):
             content = handler(site, message.content)
+        if weighting := values_in(message.content, messages.WEIGHTING):
+            weigh_means(content, weighting["means"], weighting["rows"])
         content[messages.ENVELOPE] = ConfigRecord(values_in(message.content, messages.ENVELOPE))
         return Message(content, reply_to=message)
     except Refusal as refusal:
@@ -123,11 +126,11 @@ def _evaluate(site: Site, request: RecordDict) -> RecordDict:
     return pack(arrays={"confusion": torch.from_numpy(visit.classifier.confusion(site.data.holdout))})
 
 
-def _examination(site: Site, request: RecordDict) -> LabelTest:
+def _label_test(site: Site, request: RecordDict) -> LabelTest:
     visit, _ = _open_visit(site, request)
     return LabelTest(visit, TRAINERS[visit.job.method.name].judging_logits)
 
 
 def _finish(site: Site, request: RecordDict) -> RecordDict:
     visit, _ = _open_visit(site, request)
-    return finish(visit)
+    return write_site_results(visit)

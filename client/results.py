@@ -16,7 +16,7 @@ from common.scores.tally import FEWEST_ROWS
 _MOST_WARNINGS, _LONGEST_WARNING = 20, 1_000
 
 
-def finish(visit: Visit) -> RecordDict:
+def write_site_results(visit: Visit) -> RecordDict:
     site, trainer = visit.site, TRAINERS[visit.job.method.name]
     if site.keeps_model:
         scaling, weights = (tensors_in(visit.content, group) for group in (SCALING, WEIGHTS))

@@ -1,11 +1,10 @@
-"""The types and ranges of all settings. Their defaults, and which choice takes which key, are in conf/."""
+"""Every setting but a method's own, which its `Options` own. docs/configuration.md is generated from both."""
 
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -17,14 +16,17 @@ from pydantic import (
 )
 
 from common.errors import suggest
+from common.sections import Auto, For, Mark, Section, Share
 
 MAX_IMAGE_SIDE = 1024
 OTHER_DATA = ("test", "validation", "path")
 """What stands in place of a site's name for `data.test`, `data.validation` and `data.path`."""
 
-Auto = Literal["auto"]
-Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "fp32", "bf16"]
+
+_OWN_FILES, _CIFAR = ("images", "table"), ("cifar10", "cifar100")
+_RESNETS, _LIBRARIES = ("resnet18", "resnet34", "resnet50"), ("timm", "transformers")
+_SiteMaps = dict[str, dict[str, str]]
 
 
 def check_site_name(name: str) -> None:
@@ -40,16 +42,6 @@ def rounds_in(share: float, planned_rounds: int) -> int:
     return max(int(share > 0), round(share * planned_rounds))
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class MethodOptions(Section):
-    """Base of the `method.*` keys that one strategy or trainer reads. The other side's keys are ignored."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
 class MethodSettings(Section):
     model_config = ConfigDict(extra="allow")
 
@@ -62,35 +54,46 @@ class MethodSettings(Section):
 
 class DataSettings(Section):
     name: str
-    path: Path | None = None
+    path: Annotated[Path | None, For("arrays", *_OWN_FILES, "fashion_mnist", *_CIFAR, "clothing1m")] = None
     """One data set, to be split by `partition`. Its stored labels count as true."""
-    classes: list[str] | None = None
+    classes: Annotated[list[str] | None, For("arrays", *_OWN_FILES), Mark.AT_SITES] = None
     """The ordered class names, in place of the data set's own."""
-    given: str | None = None
-    """The array or column with real noisy labels, beside the true ones."""
-    human_labels: Path | None = None
-    """CIFAR-N's label file, or its folder."""
+    given: Annotated[str | None, For("arrays", *_OWN_FILES, *_CIFAR)] = None
+    """The array or column with real noisy labels. CIFAR-N has `worse`, `aggre`, `random1` to `3`, or `noisy_fine`."""
+    human_labels: Annotated[Path | None, For(*_CIFAR)] = None
+    """The folder of CIFAR-N's official files, if they are not beside the images."""
     rows: PositiveInt | None = None
     """Use only so many training rows, drawn by the seed."""
-    sites: dict[str, Path | None] = {}
-    """Data that is already split. A coordinator who holds none of it gives names without paths."""
-    test: Path | None = None
-    validation: Path | None = None
-    corrections: dict[str, list[Path]] = {}
-    holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    """The share of rows that is held out when there is no test set."""
-    label: str | None = None
-    id: str | None = None
-    group: str | None = None
-    """What ties rows together, such as a patient. Neither the hold-out nor `partition=group` splits a group."""
-    columns: dict[str, Literal["number"] | list[str]] = {}
-    decimal: Literal["auto", "point", "comma"] = "auto"
-    image_size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIDE)] | None = None
-    label_names: dict[str, dict[str, str]] = {}
-    column_names: dict[str, dict[str, str]] = {}
-    """With `label_names`: for each site, its own names and the shared ones that they stand for."""
+    sites: Annotated[dict[str, Path | None], For(*_OWN_FILES)] = {}
+    """Each site's own data, in place of `data.path`. A coordinator who holds none of it gives names without paths."""
+    test: Annotated[Path | None, For(*_OWN_FILES)] = None
+    """Rows with labels that you trust, to score the model on."""
+    validation: Annotated[Path | None, For(*_OWN_FILES)] = None
+    """Rows with labels that you trust, which a method at the server may use."""
+    corrections: Annotated[dict[str, list[Path]], For(*_OWN_FILES)] = {}
+    """For each site, a [corrections file](review.md), a list of them or a folder."""
+    holdout: Annotated[float, Field(gt=0, le=0.5), For(*_OWN_FILES), Mark.AT_SITES] = 0.1
+    """The share of rows that each site holds out when there is no test set."""
+    label: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
+    """The label column."""
+    id: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
+    """The id column."""
+    group: Annotated[str | None, For("arrays", *_OWN_FILES, *_CIFAR), Mark.AT_SITES] = None
+    """What ties rows together, such as a patient: the hold-out splits none. CIFAR-N has `worker1` to `3`, `worker`."""
+    columns: Annotated[dict[str, Literal["number"] | list[str]], For("table"), Mark.AT_SITES] = {}
+    """For each feature, `number` or the list of its categories."""
+    decimal: Annotated[Literal["auto", "point", "comma"], For("table"), Mark.AT_SITES] = "auto"
+    """The decimal mark, where a file leaves it open."""
+    image_size: Annotated[int | None, Field(ge=8, le=MAX_IMAGE_SIDE), For("images", clothing1m=224), Mark.AT_SITES] = (
+        None
+    )
+    """The side at which images are stored."""
+    label_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
+    """For each site, its own names of classes, and the shared ones that they stand for."""
+    column_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
+    """The same for columns."""
     validation_rows: Auto | NonNegativeInt = "auto"
-    """Clean training rows that a scenario sets aside for the server, alike for every method."""
+    """Clean training rows that a scenario sets aside for the server: 100, or a tenth of a small set."""
 
     @model_validator(mode="after")
     def _sites_are_named_alike(self) -> Self:
@@ -113,16 +116,20 @@ class DataSettings(Section):
 
 class ModelSettings(Section):
     name: str
-    backbone: str | None = None
-    pretrained: bool = False
-    path: Path | None = None
-    """Pretrained weights on disk, in place of a download."""
-    frozen: bool = False
+    backbone: Annotated[str | None, For(timm="resnet18.a1_in1k", transformers="facebook/dinov2-small")] = None
+    """The backbone's name in that library."""
+    pretrained: Annotated[bool, For(*_RESNETS, timm=True, transformers=True)] = False
+    """Whether to start from pretrained weights."""
+    path: Annotated[Path | None, For(*_RESNETS, *_LIBRARIES)] = None
+    """Those weights on disk, in place of a download: a file for timm, a folder for transformers."""
+    frozen: Annotated[bool, For(*_RESNETS, *_LIBRARIES)] = False
     """Whether each site computes the backbone's features once, and only the head is trained and sent."""
-    head: Literal["linear", "mlp"] = "linear"
-    input_size: Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)] = "auto"
-    networks: Annotated[int, Field(ge=1, le=8)] = 1
-    """How many such networks add up their logits. The method sets this, and it is no key of a config."""
+    head: Annotated[Literal["linear", "mlp"], For(*_LIBRARIES)] = "linear"
+    """The network on the backbone's features."""
+    input_size: Annotated[Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)], For(*_LIBRARIES)] = "auto"
+    """The side at which the backbone sees images, rounded to whole patches. `auto` is the one it was trained for."""
+    networks: Annotated[int, Field(ge=1, le=8), For()] = 1
+    """How many such networks add up their logits. Only a method sets this."""
 
     @property
     def is_linear(self) -> bool:
@@ -131,17 +138,23 @@ class ModelSettings(Section):
 
 class NoiseSettings(Section):
     name: str
-    rate: Share | None = None
-    path: Path | None = None
-    rho: Share = 0.0
-    """For `per_site`, the chance that a site is noisy."""
-    tau: Share = 0.0
-    """The lowest rate that a noisy site draws."""
-    rates: list[Share] | None = None
+    rate: Annotated[
+        Share | None,
+        For("per_site", pair=0.4, symmetric=0.4, asymmetric=0.4, instance=0.4, open_set=0.4, attribute=0.05),
+    ] = None
+    """The share that is changed. For `per_site`, every noisy site's, in place of a draw."""
+    path: Annotated[Path | None, For("matrix")] = None
+    """A matrix file."""
+    rho: Annotated[Share, For("per_site")] = 0.6
+    """The chance that a site is noisy."""
+    tau: Annotated[Share, For("per_site")] = 0.5
+    """The lowest rate that a noisy site draws. The highest is 1."""
+    rates: Annotated[list[Share] | None, For("per_site")] = None
     """The sites' rates in turn, in place of the draws."""
-    pattern: Literal["redraw", "symmetric", "pair"] = "redraw"
-    held_out_classes: Auto | PositiveInt = "auto"
-    """For `open_set`, how many of the last classes leave the task and supply the irrelevant rows."""
+    pattern: Annotated[Literal["redraw", "symmetric", "pair"], For("per_site")] = "redraw"
+    """`redraw` draws among all classes, and `pair` moves along a cycle of the site's own."""
+    held_out_classes: Annotated[Auto | PositiveInt, For("open_set")] = "auto"
+    """How many of the last classes leave the task and supply the irrelevant rows. `auto` is a fifth."""
 
     @model_validator(mode="after")
     def _rate_makes_sense(self) -> Self:
@@ -157,14 +170,14 @@ class NoiseSettings(Section):
 
 class PartitionSettings(Section):
     name: str
-    sites: PositiveInt | None
-    """None gives each group a site."""
-    classes: PositiveInt = 1
-    """How many classes each site holds, for `partition=classes`."""
-    alpha: PositiveFloat = 1.0
+    sites: Annotated[PositiveInt | None, For("iid", "classes", "dirichlet", "fedcorr", group=None)] = 10
+    """How many sites there are. For `group`, none gives each group a site."""
+    classes: Annotated[PositiveInt, For("classes")] = 5
+    """How many classes each site holds."""
+    alpha: Annotated[PositiveFloat, For("dirichlet", fedcorr=10.0)] = 0.5
     """The Dirichlet parameter: the smaller, the more the sites differ."""
-    p: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The chance that a site holds a class, for `partition=fedcorr`."""
+    p: Annotated[float, Field(gt=0, le=1), For(fedcorr=0.7)] = 1.0
+    """The chance that a site holds a class."""
 
     @model_validator(mode="after")
     def _sites_are_counted(self) -> Self:
@@ -174,22 +187,26 @@ class PartitionSettings(Section):
 
 
 class FederationSettings(Section):
-    rounds: PositiveInt
-    sites_per_round: PositiveInt
+    rounds: Annotated[PositiveInt, Mark.RESUMABLE] = 300
+    """Raise it later, and a finished run goes on."""
+    sites_per_round: PositiveInt = 10
     """All sites take part if there are fewer."""
-    evaluate_every: PositiveInt
-    """The last round is always scored."""
-    min_replies: Auto | PositiveInt
-    join_timeout: NonNegativeFloat
-    """How long a deployment that has its quorum waits for the other sites before it starts."""
-    round_timeout: PositiveFloat | None
-    finish_timeout: PositiveFloat | None
-    max_site_share: Annotated[float, Field(gt=0, le=1)]
-    """The most that one site may weigh in a round's average."""
+    evaluate_every: Annotated[PositiveInt, Mark.RESUMABLE] = 1
+    """Score every so many rounds, and the last. The others have `null` accuracies."""
+    min_replies: Auto | PositiveInt = "auto"
+    """With fewer good replies, `train` ends and `server` repeats the round. `auto` is half, rounded up."""
+    join_timeout: Annotated[NonNegativeFloat, Mark.RESUMABLE] = 120.0
+    """Seconds that a `server` with a quorum waits for the other sites before it starts."""
+    round_timeout: PositiveFloat | None = None
+    """Seconds to wait for a reply. A bundle has 3600."""
+    finish_timeout: PositiveFloat | None = None
+    """Seconds to wait until every site has the final model. A bundle has 600."""
+    max_site_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The most that one site may weigh in an average. Below 1, the server keeps all replies of a round."""
     server_optimizer: Literal["auto", "plain", "stride", "averaging", "stride_and_averaging"] = "auto"
     """How the sites' mean becomes the next model. With `auto`, the method chooses."""
-    train_alone: Auto | bool = "auto"
-    """Whether each site also trains a model on its own rows at the end, to report what it gained."""
+    train_alone: Annotated[Auto | bool, Mark.RESUMABLE] = "auto"
+    """Whether each site also [trains alone](scores.md#a-sites-report). `auto`: on own data and in small rehearsals."""
 
     def round_size(self, sites: int) -> int:
         return min(self.sites_per_round, sites)
@@ -199,25 +216,36 @@ class FederationSettings(Section):
 
 
 class TrainSettings(Section):
-    epochs: PositiveInt
-    batch_size: PositiveInt
-    optimizer: Literal["sgd", "adam", "adamw"]
-    lr: PositiveFloat
-    schedule: Literal["constant", "cosine"]
-    momentum: Annotated[float, Field(ge=0, lt=1)]
-    weight_decay: NonNegativeFloat
-    augment: Auto | bool
+    """The defaults are the published optimiser. Its 3 "local iterations" are read as epochs."""
+
+    epochs: PositiveInt = 3
+    """At each visit to a site."""
+    batch_size: PositiveInt = 64
+    """Rows in a step."""
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    """It starts afresh at each visit."""
+    lr: PositiveFloat = 0.01
+    """The learning rate."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """A cosine spans the rounds planned at the first start. Rounds that are added later get a cosine of their own."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """For Adam, β1."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Decoupled for `adamw`."""
+    augment: Auto | bool = "auto"
+    """Random shifts and flips of images. `auto`: for convolutional models."""
     init_from: Path | None = None
     """An earlier run, whose model this one starts from."""
 
 
 class RuntimeSettings(Section):
     name: str
-    workers: Auto | NonNegativeInt = "auto"
-    """Sites that train side by side. With 0, `local` trains them in the calling process."""
-    address: str | None = None
-    """An existing Ray cluster, for `simulation`."""
-    gpus_per_site: Auto | Share = "auto"
+    workers: Annotated[Auto | NonNegativeInt, For("local", "simulation")] = "auto"
+    """Sites that train side by side; `auto` is one a core. With 0, `local` trains in the calling process."""
+    address: Annotated[str | None, For("simulation")] = None
+    """An existing Ray cluster."""
+    gpus_per_site: Annotated[Auto | Share, For("simulation")] = "auto"
+    """The share of a GPU that a site takes."""
 
 
 class Settings(Section):
@@ -228,11 +256,14 @@ class Settings(Section):
     partition: PartitionSettings
     federation: FederationSettings
     train: TrainSettings
-    runtime: RuntimeSettings
-    seed: NonNegativeInt
-    device: str
-    precision: Precision
-    threads: Auto | PositiveInt
+    runtime: Annotated[RuntimeSettings, Mark.RESUMABLE]
+    seed: NonNegativeInt = 0
+    """Decides the split, the wrong labels, the first weights and the sampled sites, alike for every method."""
+    device: Annotated[str, Mark.RESUMABLE] = "auto"
+    """`cpu`, `cuda` or one GPU such as `cuda:1`. `auto` takes the GPUs if there are any."""
+    precision: Precision = "auto"
+    """`auto` is bfloat16 where it is native: on a GPU, and for convolutional models on a CPU with AVX-512 BF16."""
+    threads: Annotated[Auto | PositiveInt, Mark.RESUMABLE] = "auto"
     """CPU threads for each site."""
 
     @field_validator("device")

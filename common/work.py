@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 progress_logger = logging.getLogger("fedlnl.progress")
 _SECONDS_BETWEEN_REPORTS = 10
+_REMINDER_SECONDS, _LEAST_SECONDS = 30, 2
 
 
 def in_batches(
@@ -40,3 +41,16 @@ def in_batches(
                 progress_logger.info("%s: %s of %s, %.0f s left", doing, f"{done:,}", f"{len(items):,}", left)
                 reported = now
             yield from results
+
+
+class Reminder:
+    """Says what is being waited for: when that changes or has lasted, and not at every poll."""
+
+    def __init__(self, at_once: bool = False) -> None:
+        self._text, self._at_once, self._said = "", at_once, time.monotonic() - at_once * _LEAST_SECONDS
+
+    def say(self, text: str) -> None:
+        since = time.monotonic() - self._said
+        if since > _REMINDER_SECONDS or (self._at_once and text != self._text and since >= _LEAST_SECONDS):
+            progress_logger.info("%s", text)
+            self._text, self._said = text, time.monotonic()

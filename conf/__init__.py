@@ -1,1 +1,1 @@
-"""Hydra config groups."""
+"""Hydra groups: one file for each choice, and the experiments."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from common.models.architectures import Architecture
     from common.protocol.messages import pack, tensors_in, values_in
     from common.protocol.statistics import ArrayForm, ReplyForm
-    from common.settings import MethodOptions
+    from common.sections import MethodOptions
     from fedlnl.api import train
     from fedlnl.inference.model import Model, load
     from fedlnl.plugins import Method

@@ -101,7 +101,7 @@ def _as_the_run_began(encoding: Encoding, model: ModelSettings, out: Path | None
     """A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get."""
     if out is None or not (folder := CheckpointFolder(out / "checkpoint")).exists():
         return encoding
-    stored = RunIdentity.load(folder.origin_path).encoding or first_release_encoding(encoding, model)
+    stored = RunIdentity.load(folder.identity_path).encoding or first_release_encoding(encoding, model)
     return encoding.with_preprocessing_of(stored)
 
 

@@ -13,21 +13,13 @@ import yaml
 
 from common.errors import InputError, short_list
 from common.files import FORMAT_VERSION, lock_folder, read_text, write_text
+from common.setting_keys import GROUPS, may_change
 from common.settings import Settings
-from fedlnl.config.groups import GROUPS, defaults_for
+from fedlnl.config.groups import defaults_for
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, flatten
 from server.checkpoints import CheckpointFolder
 
-_MAY_CHANGE = (
-    "federation.rounds",
-    "federation.evaluate_every",
-    "federation.join_timeout",
-    "federation.train_alone",
-    "device",
-    "threads",
-    "runtime.",
-)
 _OWN_NAMES = (
     "config.yaml",
     "metrics.jsonl",
@@ -60,7 +52,7 @@ def default_folder(settings: Settings, identity: str = "") -> Path:
 
 
 def fixed_settings(settings: Settings) -> Flat:
-    return {key: value for key, value in flatten(settings.as_dict()).items() if not key.startswith(_MAY_CHANGE)}
+    return {key: value for key, value in flatten(settings.as_dict()).items() if not may_change(key)}
 
 
 def check_usable(out: Path, settings: Settings) -> None:

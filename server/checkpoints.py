@@ -41,7 +41,7 @@ class CheckpointFolder:
     """Keeps the last two checkpoints, each as one file, so that a damaged one costs a round and not the run."""
 
     def __init__(self, folder: Path) -> None:
-        self.origin_path = folder / "origin.json"
+        self.identity_path = folder / "origin.json"
         self.served_path = folder / "served.json"
         self._early = folder / "early.safetensors"
         self._latest = folder / "latest.safetensors"
@@ -59,6 +59,7 @@ class CheckpointFolder:
         progress = {
             "classes": len(checkpoint.confusion),
             "planned_rounds": state.planned_rounds,
+            "extension": state.extension,
             "values": state.values,
             "history": checkpoint.history,
             "accepted": checkpoint.accepted,
@@ -92,9 +93,9 @@ class CheckpointFolder:
                     raise
                 damaged.append(path)
                 continue
-            for spoilt in damaged:
-                logger.warning("%s is damaged, so the run goes on from round %d", spoilt, checkpoint.rounds)
-                spoilt.unlink()  # or the next save would keep it in place of the good one
+            for each in damaged:
+                logger.warning("%s is damaged, so the run goes on from round %d", each, checkpoint.rounds)
+                each.unlink()  # or the next save would keep it in place of the good one
             return checkpoint
         if damaged:
             raise FedLNLError(f"{damaged[0]} is damaged. Restore it from a copy, or choose another --out.")
@@ -114,6 +115,8 @@ def _read(path: Path) -> Checkpoint:
     rows, columns, counts = groups.pop("scores")["confusion"].numpy()
     confusion[rows, columns] = counts
     verdict = groups.pop("verdict")
-    state = MethodState(planned_rounds=progress["planned_rounds"], values=progress["values"], **groups)
+    weights, arrays, private = (groups[group] for group in _GROUPS)
+    extension = progress.get("extension", ())
+    state = MethodState(progress["planned_rounds"], weights, arrays, private, progress["values"], extension)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
     return Checkpoint(state, progress["history"], accepted, confusion, verdict)

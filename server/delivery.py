@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,13 @@ from common.models.architectures import find_architecture
 from common.protocol import messages
 from common.protocol.statistics import ReplyForm
 from common.settings import Settings
-from common.work import progress_logger
-from server.link import OnReply
-from server.roster import MOST_ASKED_AT_ONCE, Member, Roster
+from common.work import Reminder, progress_logger
+from server.roster import Member, Roster
+from server.send import Send, fault_in
 from server.site_scores import NO_SCORES, SiteScores
 from server.task import Task
-from server.transport import Reminder
 
-Totals = dict[str, dict[str, Any]]
-TimedAsk = Callable[[float | None, Sequence[Message], ReplyForm, OnReply], object]
+BySite = dict[str, dict[str, Any]]
 
 _FORM = ReplyForm(numbers=("wrong_share", "corrected", "confirmed", "excluded", "skipped"), counts=("flagged",))
 _POLL_SECONDS = 0.2
@@ -43,11 +42,11 @@ def training_alone(settings: Settings, task: Task, members: Collection[Member], 
     return {"train_alone": real or bool(settings.data.sites) or small, "alone_seconds": _ALONE_SECONDS}
 
 
-class Finish:
+class Delivery:
     def __init__(
-        self, roster: Roster, request: RecordDict, scores: SiteScores, ask: TimedAsk, warn: Callable[[], list[str]]
+        self, roster: Roster, request: RecordDict, scores: SiteScores, send: Send, warn: Callable[[], list[str]]
     ) -> None:
-        self._roster, self._request, self._scores, self._ask = roster, request, scores, ask
+        self._roster, self._request, self._scores, self._send = roster, request, scores, send
         self._warn = warn
 
     @cached_property
@@ -55,39 +54,27 @@ class Finish:
         """Asked for late and only once, as a method's warnings depend on the sites that are in."""
         return self._warn()
 
-    def with_members(self, timeout: float | None) -> Totals:
+    def to_members(self) -> BySite:
         """Ask the sites that are in, once. A site's totals are None if it did not finish."""
         totals = {name: _totals(member, {}) for name, member in sorted(self._roster.members.items())}
-
-        def note(member: Member, reply: Message) -> None:
+        for member, reply in self._hand_over(self._roster.members.values(), self._send.federation.finish_timeout):
             self._note(totals, member, reply)
-
-        members = list(self._roster.members.values())
-        for start in range(0, len(members), MOST_ASKED_AT_ONCE):
-            self._hand_over(members[start : start + MOST_ASKED_AT_ONCE], timeout, note)
         return totals
 
-    def with_whoever_comes(self, record: Path, rounds: int, timeout: float | None) -> Totals:
+    def to_whoever_comes(self, record: Path) -> BySite:
         """Serve real sites until each has the model. `record` remembers who has, from one start to the next.
 
         If all have it already, the server was started for the sake of one that lost it, and waits for all.
         """
+        rounds, timeout = self._send.server_round, self._send.federation.finish_timeout
         stored = read_json(record) if record.exists() else {}
         stored = stored if stored.get("rounds") == rounds else {}
-        totals: Totals = {name: NO_SCORES | each for name, each in stored.get("sites", {}).items()}
+        totals: BySite = {name: NO_SCORES | each for name, each in stored.get("sites", {}).items()}
         self._scores.restore(stored.get("tally", {}))
         if "warnings" in stored:
             self.warnings = stored["warnings"]
         served = set(totals) if set(self._roster.expected()) - set(totals) else set()
         deadline, reminder, tried = time.monotonic() + (timeout or math.inf), Reminder(at_once=True), set[int]()
-
-        def note(member: Member, reply: Message) -> None:
-            # At once, because the site exits now, while another may still take long.
-            served.add(member.name)
-            self._note(totals, member, reply)
-            shared = {"tally": self._scores.stored(), "warnings": self.warnings}
-            write_json(record, {"rounds": rounds, "sites": totals} | shared)
-            progress_logger.info("%s has the final model", member.name)
 
         while (lacking := set(self._roster.expected()) - served) and (left := deadline - time.monotonic()) > 0:
             self._roster.refresh()
@@ -97,25 +84,31 @@ class Finish:
                 time.sleep(_POLL_SECONDS)
                 continue
             tried.update(member.node_id for member in fresh)
-            self._hand_over(fresh, left if timeout else None, note)
+            for member, reply in self._hand_over(fresh, left if timeout else None):
+                # At once, because the site exits now, while another may still take long.
+                served.add(member.name)
+                self._note(totals, member, reply)
+                shared = {"tally": self._scores.stored(), "warnings": self.warnings}
+                write_json(record, {"rounds": rounds, "sites": totals} | shared)
+                progress_logger.info("%s has the final model", member.name)
         members = self._roster.members
         return {name: totals.get(name) or _totals(members.get(name), {}) for name in sorted(self._roster.expected())}
 
-    def _note(self, totals: Totals, member: Member, reply: Message) -> None:
+    def _note(self, totals: BySite, member: Member, reply: Message) -> None:
         earlier = totals.get(member.name, NO_SCORES)
         # A site that is served again has the same rows and the same model, and must not count twice.
         scores = {key: earlier[key] for key in NO_SCORES} if earlier["scored_rows"] else None
         totals[member.name] = _totals(member, messages.values_in(reply.content)) | (
             scores or self._scores.take_in(member, reply.content)
         )
-        reply.content.pop(messages.TALLY, None)  # the exchange keeps its replies, and with many classes they are large
 
-    def _hand_over(self, members: list[Member], timeout: float | None, note: OnReply) -> None:
+    def _hand_over(self, members: Iterable[Member], timeout: float | None) -> Iterator[tuple[Member, Message]]:
         if self.warnings:  # Flower cannot measure an empty value
             lines = (warning.replace("\n", " ") for warning in self.warnings)
             self._request.config_records[messages.VALUES]["warnings"] = "\n".join(lines)
         requests = [Message(RecordDict(dict(self._request)), each.node_id, messages.FINISH) for each in members]
-        self._ask(timeout, requests, _FORM, note)
+        send = replace(self._send, federation=self._send.federation.model_copy(update={"round_timeout": timeout}))
+        return ((member, reply) for member, reply in send.stream(requests, partial(fault_in, _FORM)) if reply)
 
 
 def _totals(member: Member | None, values: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """Scoring the global model."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from flwr.app import Message
+from flwr.app import Message, RecordDict
 from torch.nn.functional import cross_entropy
 
 from common.data.rows import Rows
@@ -18,13 +17,10 @@ from common.scores.card import Card, accuracies, as_figures, class_balance, prob
 from common.scores.ranking import Batch
 from common.settings import Settings
 from server.roster import Member
+from server.send import Send
 from server.task import Task
 
-logger = logging.getLogger("fedlnl.server")
-
 _WORST_LOSS = 10.0  # so that one row cannot decide a comparison
-
-Ask = Callable[[Sequence[Message], ReplyForm], dict[str, Message]]
 
 
 class Evaluator:
@@ -35,10 +31,10 @@ class Evaluator:
         device = choose_device(settings.device)
         self._classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
 
-    def score(self, weights: Tensors, ask: Ask) -> tuple[dict[str, float | None], np.ndarray]:
+    def score(self, weights: Tensors, send: Send) -> tuple[dict[str, float | None], np.ndarray]:
         """Return the accuracies, and a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
         self._classifier.load(weights, self._scaling)
-        confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, ask)
+        confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, send)
         figures = confusion_figures(confusion)
         scores = {key: value for key, value in figures.items() if not key.endswith("_range")}
         if self._task.validation:
@@ -72,19 +68,18 @@ class Evaluator:
         assert self._task.validation, "a strategy that needs a validation set refuses to start without one"
         return self._task.validation
 
-    def _ask_sites(self, weights: Tensors, ask: Ask) -> np.ndarray:
+    def _ask_sites(self, weights: Tensors, send: Send) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2
         holders = [member for member in self._members.values() if member.held_out]
         requests = [Message(messages.pack(weights=record), member.node_id, messages.EVALUATE) for member in holders]
         form = ReplyForm({messages.ARRAYS: {"confusion": ArrayForm(shape, "int64", low=0, high=2**40)}})
-        total = np.zeros(shape, np.int64)
-        for name, reply in ask(requests, form).items():
-            confusion = messages.tensors_in(reply.content, messages.ARRAYS)["confusion"].numpy()
-            if confusion.sum() == self._members[name].held_out:
-                total += confusion
-            else:
-                logger.warning("The scores of %s are left out: they do not cover the rows that it holds out", name)
-        return total
+
+        def check(member: Member, reply: RecordDict) -> str | None:
+            rows = messages.tensors_in(reply, messages.ARRAYS)["confusion"].sum()
+            return None if rows == member.held_out else "its scores do not cover the rows that it holds out"
+
+        total = send.total(requests, form, check=check)
+        return total.arrays[messages.ARRAYS]["confusion"].numpy() if total.sites else np.zeros(shape, np.int64)
 
 
 def confusion_figures(confusion: np.ndarray) -> Card:

@@ -28,9 +28,9 @@ class RunIdentity:
 
     @classmethod
     def create(cls, path: Path, task: Task, members: Mapping[str, Member], scaling: Tensors) -> Self:
-        origin = cls(path, uuid.uuid4().hex, _fingerprints(task, members), scaling, task.encoding)
-        origin._save()
-        return origin
+        identity = cls(path, uuid.uuid4().hex, _fingerprints(task, members), scaling, task.encoding)
+        identity._save()
+        return identity
 
     @classmethod
     def load(cls, path: Path) -> Self:

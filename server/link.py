@@ -1,82 +1,82 @@
-"""The server's line to its sites: it stamps each request, and lets only sound replies through."""
+"""The server's line to its sites, over any Flower grid: it stamps requests, and collects what comes back in time."""
 
-import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flwr.app import ConfigRecord, Message
+from flwr.serverapp import Grid
 
-from common.errors import short_list
+from common.errors import printable, short_list
 from common.protocol import messages
-from common.protocol.messages import Envelope, Job, Tensors
-from common.protocol.statistics import ReplyForm
+from common.protocol.messages import Envelope, Job, values_in
+from common.work import Reminder
 from server.roster import Member, Roster
-from server.transport import Reminder, Transport
 
-logger = logging.getLogger("fedlnl.server")
+_POLL_SECONDS = 0.05
 
-OnReply = Callable[[Member, Message], None]
-
-
-@dataclass(frozen=True)
-class Replies:
-    good: dict[str, Message]
-    """By site, in the order of the sites' names."""
-    faults: dict[str, str]
+Place = tuple[int, int, int]
+"""The round, the attempt and the step."""
 
 
 class Link:
-    def __init__(self, transport: Transport, roster: Roster, job_id: str, job: Job, scaling: Tensors) -> None:
-        self._transport = transport
-        self._roster = roster
-        self._job_id = job_id
+    def __init__(self, grid: Grid, roster: Roster, job: Job) -> None:
+        self.grid, self.roster = grid, roster
+        self.bytes_down = self.bytes_up = 0
+        self.job_id, self.scaling = "", messages.to_record({})
+        """Both are set before round 1."""
         self._job = ConfigRecord({"json": job.model_dump_json(exclude_unset=True)})
-        self._scaling = messages.to_record(scaling)
+
+    def address(self, requests: Iterable[Message]) -> list[tuple[Member, Message]]:
+        """Pair each request with its site. The largest comes first, so that no worker is left with one at the end."""
+        members = {member.node_id: member for member in self.roster.members.values()}
+        pairs = ((members[request.metadata.dst_node_id], request) for request in requests)
+        return sorted(pairs, key=lambda pair: (-pair[0].rows, pair[0].name))
 
     def exchange(
         self,
-        requests: Sequence[Message],
-        form: ReplyForm,
-        place: tuple[int, int, int],
-        accepted: dict[str, tuple[int, int]],
+        requests: Sequence[tuple[Member, Message]],
+        place: Place,
+        accepted: Mapping[str, tuple[int, int]],
         timeout: float | None,
-        on_good: OnReply | None = None,
-    ) -> Replies:
-        """`place` is the round, attempt and step; `accepted` holds each site's last accepted round and step."""
-        server_round, attempt, step = place
-        members = {member.node_id: member for member in self._roster.members.values()}
-        for request in requests:
-            accepted_round, accepted_step = accepted.get(members[request.metadata.dst_node_id].name, (0, 0))
-            envelope = Envelope(
-                job=self._job_id,
-                round=server_round,
-                attempt=attempt,
-                step=step,
-                accepted_round=accepted_round,
-                accepted_step=accepted_step,
-            )
-            request.content[messages.ENVELOPE] = ConfigRecord(envelope.model_dump())
-            request.content[messages.JOB] = self._job
-            request.content[messages.SCALING] = self._scaling
-        good, faults = {}, {}
-        reminder = Reminder()
+    ) -> Iterator[tuple[Member, Message | str]]:
+        """Yield each site with its reply as that comes, or with the reason why it has none."""
+        deadline, reminder, waiting = time.monotonic() + (timeout or math.inf), Reminder(), {}
+        for member, request in requests:
+            self._stamp(request, place, accepted.get(member.name, (0, 0)), timeout)
+        ids = list(self.grid.push_messages([request for _, request in requests]))
+        for (member, request), message_id in zip(requests, ids or [""] * len(requests), strict=True):
+            if message_id:
+                waiting[message_id] = member, request
+            else:
+                yield member, "it is not connected"
+        # Flower's own send_and_receive sleeps for 3 s between polls.
+        while waiting and (started := time.monotonic()) < deadline:
+            replies = list(self.grid.pull_messages(waiting.keys()))
+            for reply in replies:
+                if answered := waiting.pop(reply.metadata.reply_to_message_id, None):
+                    yield answered[0], self._check(answered[1], reply)
+            if not replies:
+                if self.roster.is_open:
+                    names = sorted(member.name for member, _ in waiting.values())
+                    reminder.say(f"Round {place[0]}: waiting for {short_list(names)}")
+                time.sleep(max(0.0, started + _POLL_SECONDS - time.monotonic()))
+        for member, _ in waiting.values():
+            yield member, f"it did not reply within {timeout:g} s"
 
-        def on_wait(nodes: Iterable[int]) -> None:
-            if self._roster.is_open:
-                reminder.say(
-                    f"Round {server_round}: waiting for {short_list(sorted(members[node].name for node in nodes))}"
-                )
+    def _stamp(self, request: Message, place: Place, accepted: tuple[int, int], timeout: float | None) -> None:
+        numbers = zip(("round", "attempt", "step", "accepted_round", "accepted_step"), (*place, *accepted), strict=True)
+        request.content[messages.ENVELOPE] = ConfigRecord(Envelope(job=self.job_id, **dict(numbers)).model_dump())
+        request.content[messages.JOB], request.content[messages.SCALING] = self._job, self.scaling
+        self.bytes_down += messages.payload_bytes(request.content)
+        request.metadata.created_at = time.time()
+        if timeout:  # a request that is still queued at the deadline lapses, and does not hold up the next round
+            request.metadata.ttl = timeout + 1
 
-        # The largest first, so that no worker is left alone with one at the end.
-        ordered = sorted(requests, key=lambda request: -members[request.metadata.dst_node_id].rows)
-        for node, reply in self._transport.exchange(ordered, timeout, on_wait):
-            member = members[node]
-            fault = reply if isinstance(reply, str) else form.fault(reply.content, member.rows + member.held_out)
-            if fault:
-                faults[member.name] = fault
-                logger.warning("Round %d: %s is left out: %s", server_round, member.name, fault)
-            elif isinstance(reply, Message):
-                good[member.name] = reply
-                if on_good:
-                    on_good(member, reply)
-        return Replies(dict(sorted(good.items())), dict(sorted(faults.items())))
+    def _check(self, request: Message, reply: Message) -> Message | str:
+        if reply.has_error():
+            return printable(reply.error.reason or "it failed")
+        self.bytes_up += messages.payload_bytes(reply.content)
+        if values_in(reply.content, messages.ENVELOPE) != values_in(request.content, messages.ENVELOPE):
+            return "its reply belongs to another job or round"
+        return reply

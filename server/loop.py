@@ -3,16 +3,15 @@
 import itertools
 import logging
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from flwr.app import Message, RecordDict
+from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
 from common.devices import seeded
-from common.errors import FedLNLError, InputError
+from common.errors import InputError
 from common.kinds import row_kind
 from common.models.classifier import Classifier, starting_from
 from common.models.saved_model import SavedModel
@@ -20,34 +19,31 @@ from common.protocol.messages import (
     ARRAYS,
     EARLY_WEIGHTS,
     FIRST_WEIGHTS,
-    KEEPS_STATE,
-    OUT_OF_MEMORY,
     VERDICT,
     WEIGHTS,
     Job,
     Tensors,
     pack,
-    values_in,
+    to_record,
 )
-from common.protocol.statistics import ReplyForm
 from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
 from server.column_survey import survey_columns
-from server.delivery import Finish, training_alone
+from server.delivery import Delivery, training_alone
 from server.evaluation import Evaluator
 from server.identity import RunIdentity
 from server.label_warnings import label_warnings
-from server.link import Link, OnReply, Replies
+from server.link import Link
 from server.matrix_file import write_matrix
 from server.results import Metrics, MetricsFile, summarise
 from server.roster import Expected, Roster
+from server.send import RoundSend, Send, TooFewReplies
 from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
-from server.transport import Transport
 from server.verdict import EvidenceQuery, Verdict, enough_sites
 
 logger = logging.getLogger("fedlnl.server")
@@ -55,10 +51,6 @@ logger = logging.getLogger("fedlnl.server")
 OnRound = Callable[[Metrics], None]
 
 _LONGEST_PAUSE_SECONDS = 60
-
-
-class TooFewReplies(FedLNLError):
-    """A round fell short of `federation.min_replies`."""
 
 
 def build_strategy(settings: Settings, task: Task) -> Strategy:
@@ -77,17 +69,17 @@ class RoundLoop:
             settings = settings.model_copy(update={"model": settings.model.model_copy(update={"networks": networks})})
         self._settings, self._task, self._out = settings, task, out
         self._folder = CheckpointFolder(out / "checkpoint")
-        self._transport = Transport(grid)
-        self._roster = Roster(task, self._transport, expected)
+        self._roster = Roster(task, grid, expected)
+        self._link = Link(grid, self._roster, Job.of(settings))
         self._restore()
         if self._checkpoint.rounds > settings.federation.rounds:
             raise InputError(
                 f"{out} has already trained {self._checkpoint.rounds} rounds, more than federation.rounds="
                 f"{settings.federation.rounds}. Ask for at least as many, or choose another --out."
             )
-        self._origin = self._gather()
-        self._link = Link(self._transport, self._roster, self._origin.job_id, Job.of(settings), self._origin.scaling)
-        self._evaluator = Evaluator(settings, task, self._origin.scaling, self._roster.members)
+        self._identity = self._gather()
+        self._link.job_id, self._link.scaling = self._identity.job_id, to_record(self._identity.scaling)
+        self._evaluator = Evaluator(settings, task, self._identity.scaling, self._roster.members)
         self._strategy.validate = self._evaluator.validate
         self._strategy.validation_loss = self._evaluator.validation_loss
         self._strategy.weigh_evidence = self._weigh_evidence
@@ -101,10 +93,10 @@ class RoundLoop:
             logger.info("Resuming after round %d", len(history))
         on_round(history[-1] if history else {"round": 0})
         for server_round in range(len(history) + 1, self._settings.federation.rounds + 1):
-            metrics = self._play_through(server_round) if self._roster.is_open else self._play(server_round, 0)
+            metrics = self._play_until_answered(server_round) if self._roster.is_open else self._play(server_round, 0)
             self._checkpoint.history.append(metrics)
             if server_round == self._settings.federation.rounds:
-                self._conclude()
+                self._reach_verdict()
             self._folder.save(self._checkpoint)
             metrics_file.append(metrics)
             logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
@@ -125,29 +117,28 @@ class RoundLoop:
             )
 
     def _gather(self) -> RunIdentity:
-        roster, federation, path = self._roster, self._settings.federation, self._folder.origin_path
-        origin = RunIdentity.load(path) if self._checkpoint.rounds else None
+        roster, federation, path = self._roster, self._settings.federation, self._folder.identity_path
+        identity = RunIdentity.load(path) if self._checkpoint.rounds else None
         if not roster.is_open:
             roster.gather_all()
-        if origin:
-            origin.check(self._task, roster.members)
-            roster.admit = origin.admit
+        if identity:
+            identity.check(self._task, roster.members)
+            roster.admit = identity.admit
         if roster.is_open and self._checkpoint.rounds < federation.rounds:
             roster.gather(federation.quorum, federation.join_timeout)
-        origin = origin or RunIdentity.create(path, self._task, roster.members, self._task.scaling or self._scaling())
-        roster.admit = origin.admit
-        return origin
+        identity = identity or RunIdentity.create(
+            path, self._task, roster.members, self._task.scaling or self._scaling()
+        )
+        roster.admit = identity.admit
+        return identity
 
     def _scaling(self) -> Tensors:
         encoding, moments = self._task.encoding, self._roster.moments.scaling()
         if encoding.numbers == "standard":
             return moments
-        timeout = self._settings.federation.round_timeout
-        return survey_columns(
-            moments, row_kind(encoding).standardised(encoding), self._roster.members, self._transport, timeout
-        )
+        return survey_columns(moments, row_kind(encoding).standardised(encoding), self._roster.members, self._send(0))
 
-    def _play_through(self, server_round: int) -> Metrics:
+    def _play_until_answered(self, server_round: int) -> Metrics:
         """Repeat a round until enough sites have answered. Each attempt starts from the checkpoint."""
         for attempt in itertools.count():
             self._roster.gather(self._settings.federation.quorum, patience=0)
@@ -160,35 +151,15 @@ class RoundLoop:
         raise AssertionError
 
     def _play(self, server_round: int, attempt: int) -> Metrics:
-        federation, transport, accepted = self._settings.federation, self._transport, self._checkpoint.accepted
-        started, bytes_up, bytes_down = time.perf_counter(), transport.bytes_up, transport.bytes_down
-        steps, answered, faults = itertools.count(1), set[str](), dict[str, str]()
-
-        def require(good: int, asked: int, faults: dict[str, str]) -> None:
-            if good < (needed := min(asked, federation.quorum(len(self._roster.expected())))):
-                raise TooFewReplies(_shortfall(server_round, good, faults, needed, self._roster.is_open))
-
-        def send(requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
-            step = next(steps)
-            replies = self._link.exchange(
-                requests, form, (server_round, attempt, step), accepted, federation.round_timeout
-            )
-            self._check_memory(server_round, replies)
-            if required:
-                require(len(replies.good), len(requests), replies.faults)
-            answered.update(replies.good)
-            faults.update(replies.faults)
-            for name, reply in replies.good.items():
-                accepted.pop(name, None)
-                if values_in(reply.content).get(KEEPS_STATE):
-                    accepted[name] = server_round, step
-            return replies.good
-
-        self._strategy.label_verdict, self._checkpoint.verdict, was_early = None, {}, not self._strategy.may_memorise()
-        trained = self._strategy.play_round(server_round, transport.grid, send)
-        require(len(answered), len(answered | faults.keys()), faults)
-        if was_early and self._strategy.may_memorise():
-            self._folder.save_early(self._strategy.model_weights())
+        federation, link, strategy = self._settings.federation, self._link, self._strategy
+        started, bytes_up, bytes_down = time.perf_counter(), link.bytes_up, link.bytes_down
+        strategy.label_verdict, self._checkpoint.verdict, was_early = None, {}, not strategy.may_memorise()
+        strategy.state.extend_schedule(server_round, federation.rounds)
+        send = RoundSend(link, federation, server_round, self._checkpoint.accepted, attempt)
+        trained = strategy.play_round(server_round, link.grid, send)
+        send.check_quorum()
+        if was_early and strategy.may_memorise():
+            self._folder.save_early(strategy.model_weights())
         due = server_round % federation.evaluate_every == 0 or server_round == federation.rounds
         scores = self._score(server_round) if due else {"accuracy": None, "balanced_accuracy": None}
         return {
@@ -196,41 +167,28 @@ class RoundLoop:
             **scores,
             **trained,
             "seconds": round(time.perf_counter() - started, 4),
-            "bytes_up": transport.bytes_up - bytes_up,
-            "bytes_down": transport.bytes_down - bytes_down,
+            "bytes_up": link.bytes_up - bytes_up,
+            "bytes_down": link.bytes_down - bytes_down,
         }
 
-    def _check_memory(self, server_round: int, replies: Replies) -> None:
-        """A rehearsal stops, as going on without the site would quietly change its result."""
-        for name, fault in replies.faults.items():
-            if fault.startswith(OUT_OF_MEMORY) and not self._roster.is_open:
-                raise FedLNLError(f"Round {server_round} stopped at {name}: {fault}. No finished round is lost.")
+    def _send(self, server_round: int) -> Send:
+        return Send(self._link, self._settings.federation, server_round, self._checkpoint.accepted)
 
     def _score(self, server_round: int) -> Metrics:
-        ask = partial(self._ask, server_round, self._settings.federation.round_timeout)
-        scores, self._checkpoint.confusion = self._evaluator.score(self._strategy.model_weights(), ask)
+        scores, self._checkpoint.confusion = self._evaluator.score(
+            self._strategy.model_weights(), self._send(server_round)
+        )
         return scores
-
-    def _ask(
-        self,
-        server_round: int,
-        timeout: float | None,
-        requests: Sequence[Message],
-        form: ReplyForm,
-        on_good: OnReply | None = None,
-    ) -> dict[str, Message]:
-        """Exchange messages that change no state, and that need no quorum."""
-        place = server_round, 0, 0
-        return self._link.exchange(requests, form, place, self._checkpoint.accepted, timeout, on_good).good
 
     def _weigh_evidence(self) -> Verdict | None:
         strategy, sites = self._strategy, enough_sites(self._roster.members, self._settings.seed)
-        ask = partial(self._ask, self._checkpoint.rounds, self._settings.federation.round_timeout)
-        inquiry = EvidenceQuery(sites, len(self._task.classes), strategy.final_arrays(), ask)
-        return inquiry.conclude(strategy.model_weights(), self._folder.load_early() if strategy.may_memorise() else {})
+        query = EvidenceQuery(
+            sites, len(self._task.classes), strategy.final_arrays(), self._send(self._checkpoint.rounds)
+        )
+        return query.conclude(strategy.model_weights(), self._folder.load_early() if strategy.may_memorise() else {})
 
-    def _conclude(self) -> None:
-        """Reach the verdict on the labels. A method may choose its model by it, which is then scored again."""
+    def _reach_verdict(self) -> None:
+        """A method may choose its model by the verdict on the labels, which is then scored again."""
         strategy, checkpoint, before = self._strategy, self._checkpoint, self._strategy.model_weights()
         strategy.label_verdict = self._weigh_evidence()
         checkpoint.verdict = strategy.label_verdict.tensors() if strategy.label_verdict else {}
@@ -246,9 +204,13 @@ class RoundLoop:
 
     def _finish(self) -> Metrics:
         if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last
-            self._conclude()
+            self._reach_verdict()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
-        weights, scaling, transition = self._strategy.model_weights(), self._origin.scaling, self._strategy.transition()
+        weights, scaling, transition = (
+            self._strategy.model_weights(),
+            self._identity.scaling,
+            self._strategy.transition(),
+        )
         model = SavedModel(
             settings.model, task.classes, task.encoding, scaling, weights, task.frozen_weights, settings.data.id
         )
@@ -259,17 +221,13 @@ class RoundLoop:
             write_matrix(out / "transition.csv", transition.numpy(), task.classes)
         positive = positive_class(checkpoint.confusion.sum(1))
         site_scores = SiteScores(len(task.classes), positive)
-        request, ask = self._finish_request(weights, positive), partial(self._ask, checkpoint.rounds)
-        finish = Finish(self._roster, request, site_scores, ask, self._warnings)
-        timeout = settings.federation.finish_timeout
-        if self._roster.is_open:
-            sites = finish.with_whoever_comes(self._folder.served_path, checkpoint.rounds, timeout)
-        else:
-            sites = finish.with_members(timeout)
+        request, send = self._final_request(weights, positive), self._send(checkpoint.rounds)
+        delivery = Delivery(self._roster, request, site_scores, send, self._warnings)
+        sites = delivery.to_whoever_comes(self._folder.served_path) if self._roster.is_open else delivery.to_members()
         card = self._evaluator.test_card(weights, positive) or site_scores.pooled()
-        return summarise(settings, task, checkpoint, transition, sites, finish.warnings, card)
+        return summarise(settings, task, checkpoint, transition, sites, delivery.warnings, card)
 
-    def _finish_request(self, weights: Tensors, positive: int | None) -> RecordDict:
+    def _final_request(self, weights: Tensors, positive: int | None) -> RecordDict:
         settings, roster = self._settings, self._roster
         values = training_alone(settings, self._task, roster.members.values(), roster.is_open)
         values |= {} if positive is None else {"positive": positive}
@@ -280,16 +238,3 @@ class RoundLoop:
             early = self._folder.load_early() if verdict.by_early_model else {}
             groups |= {VERDICT: verdict.for_sites(), EARLY_WEIGHTS: early}
         return pack(values, **groups)
-
-
-def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:
-    site, fault = next(iter(faults.items()))
-    diverged = "NaN" in fault or "values outside" in fault
-    sentences = [
-        f"Round {server_round} has too few good replies: {good}, and federation.min_replies is {needed}.",
-        f"{site} was left out: {fault}.",
-        "If training diverged, lower train.lr." * diverged,
-        "Fix the cause, and run the same command again." * (not diverged and not repeated),
-        f"The checkpoint of round {server_round - 1} is intact." * (server_round > 1 and not repeated),
-    ]
-    return " ".join(filter(None, sentences))

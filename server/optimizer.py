@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from common.protocol.messages import Tensors
+from common.protocol.statistics import weigh
 from common.settings import TrainSettings
-from server.totals import weighted_average
 
 PASSES_TO_KNOW_ROWS = 3
 """After so many passes over the data, a model begins to know single rows."""
@@ -43,7 +44,15 @@ class ServerOptimizer:
 
     def running_mean(self, before: Tensors, weights: Tensors, server_round: int) -> Tensors:
         rate = 1 / (1 + self.averaging * (server_round - 1))
-        return weighted_average([before, weights], np.array([1 - rate, rate]))
+        blended = {
+            name: weigh(before[name].numpy(), 1 - rate) + weigh(each.numpy(), rate) for name, each in weights.items()
+        }
+        return {
+            name: torch.as_tensor(
+                blended[name] if each.is_floating_point() else blended[name].round(), dtype=each.dtype
+            )
+            for name, each in weights.items()
+        }
 
 
 def lengthen(sent: Tensors, mean: Tensors, stride: float) -> Tensors:

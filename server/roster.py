@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
 
 from common.errors import FedLNLError, count, printable, short_list
 from common.protocol import messages
 from common.protocol.statistics import ArrayForm, ReplyForm
-from common.work import progress_logger
+from common.work import Reminder, progress_logger
 from server.moments import PooledMoments
 from server.task import Task
-from server.transport import Reminder, Transport
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -38,7 +38,7 @@ class Member:
 
 
 class Roster:
-    def __init__(self, task: Task, transport: Transport, expected: Expected | None = None) -> None:
+    def __init__(self, task: Task, grid: Grid, expected: Expected | None = None) -> None:
         """With `expected`, sites may come and go, as real ones do. Without, they are the task's, from start to end."""
         self.members: dict[str, Member] = {}
         self.moments = PooledMoments()
@@ -46,7 +46,7 @@ class Roster:
         self.is_open = expected is not None
         self.admit: Callable[[Member], str | None] = lambda member: None
         """A last check of a joining site, which returns the reason for a refusal."""
-        self._task, self._grid = task, transport.grid
+        self._task, self._grid = task, grid
         self._seen: set[int] = set()
         self._hellos: dict[str, int] = {}
         self._key_names: dict[int, str] = {}

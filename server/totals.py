@@ -1,14 +1,82 @@
-"""Weighted averages that come out the same, bit for bit, with any number of threads."""
+"""The one aggregator. It adds replies as they come, and always in the same order, so that runs repeat bit for bit."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from flwr.app import Message, RecordDict
 
-from common.protocol.messages import Tensors
+from common.protocol.messages import VALUES, Tensors, values_in, view_of
+from common.protocol.statistics import ReplyForm, is_mean, weigh
 
-_BLOCK = 2**15  # values that stay in the cache while every site is added
+
+@dataclass
+class Total:
+    """The sites' statistics together: means where their form declares means, and otherwise sums."""
+
+    arrays: dict[str, Tensors]
+    """By group."""
+    values: dict[str, float]
+    sites: dict[str, int]
+    """Those that are in it, each with the `rows` of its reply."""
+
+
+class Aggregator:
+    def __init__(self, form: ReplyForm, order: Iterable[str]) -> None:
+        """`order` names the sites. A reply that comes before its turn waits, and no other is kept."""
+        self._form, self._order = form, deque(order)
+        self._early: dict[str, RecordDict | None] = {}
+        self._arrays: dict[tuple[str, str], np.ndarray] = {}
+        self._values, self._sites = dict.fromkeys((*form.numbers, *form.counts), 0.0), dict[str, int]()
+
+    def receive(self, site: str, reply: RecordDict | None) -> None:
+        """None stands for a site that is left out."""
+        self._early[site] = reply
+        while self._order and self._order[0] in self._early:
+            if (content := self._early.pop(name := self._order.popleft())) is not None:
+                self.add(name, content)
+
+    def add(self, site: str, reply: RecordDict, mean_factor: float = 1, sum_factor: float = 1) -> None:
+        form, values = self._form, values_in(reply)
+        for group, names in form.arrays.items():
+            for name in names:
+                part = view_of(reply.array_records[group][name])
+                if (factor := mean_factor if is_mean(form.means, group, name) else sum_factor) != 1:
+                    part = weigh(part, factor)
+                total = self._arrays.get((group, name))
+                # In place, unless weighting has made one site's integers into floats.
+                same = total is not None and total.dtype == part.dtype
+                self._arrays[group, name] = np.add(0 if total is None else total, part, out=total if same else None)[
+                    ...
+                ]
+        for name in form.numbers:
+            self._values[name] += values[name] * (mean_factor if is_mean(form.means, VALUES, name) else sum_factor)
+        for name in form.counts:
+            self._values[name] += values[name]
+        self._sites[site] = values["rows"] if "rows" in form.counts else 0
+
+    def total(self, weight: float = 1) -> Total:
+        """`weight` is what the replies' shares add up to: less than 1 if a site is missing."""
+        form, arrays = self._form, {group: Tensors() for group in self._form.arrays}
+        for (group, name), values in self._arrays.items() if weight else ():
+            values = weigh(values, 1 / weight) if weight != 1 and is_mean(form.means, group, name) else values
+            dtype = np.dtype(form.arrays[group][name].dtype)  # such as that of batch norm's counter
+            arrays[group][name] = torch.from_numpy(values if values.dtype == dtype else np.array(values.round(), dtype))
+        means = {
+            name: each / weight for name, each in self._values.items() if weight and is_mean(form.means, VALUES, name)
+        }
+        return Total(arrays, self._values | means, self._sites)
+
+
+def add_up_replies(replies: Mapping[str, Message], form: ReplyForm, cap: float = 1) -> Total:
+    """Total single replies, which no site has weighted. Sums shrink with a share that is capped."""
+    aggregator = Aggregator(form, ())
+    rows = [values_in(reply.content)["rows"] if "rows" in form.counts else 1 for reply in replies.values()]
+    for (site, reply), own, share in zip(replies.items(), rows, site_shares(rows, cap) if rows else (), strict=True):
+        aggregator.add(site, reply.content, share, share * sum(rows) / max(1, own) if cap < 1 else 1)
+    return aggregator.total()
 
 
 def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:
@@ -22,23 +90,3 @@ def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:
         if not (shares > cap).any():
             return shares / shares.sum()
         capped |= shares > cap
-
-
-def weighted_average(updates: Sequence[Mapping[str, Tensor]], shares: np.ndarray) -> Tensors:
-    """Sum in the order given. Integer buffers, such as batch norm's counter, stay integers."""
-    return {
-        name: torch.from_numpy(_average([update[name].numpy() for update in updates], shares)) for name in updates[0]
-    }
-
-
-def _average(arrays: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
-    """Multiply, then add: PyTorch would fuse the two for some elements, and which ones depends on its threads."""
-    first = arrays[0]
-    is_float = first.dtype.kind == "f"
-    total = np.zeros(first.size, first.dtype if is_float else np.float64)
-    terms = list(zip((array.reshape(-1) for array in arrays), shares.astype(total.dtype), strict=True))
-    for start in range(0, len(total), _BLOCK):
-        block = total[start : start + _BLOCK]
-        for values, share in terms:
-            block += values[start : start + _BLOCK] * share
-    return (total if is_float else total.round().astype(first.dtype)).reshape(first.shape)

@@ -1,8 +1,8 @@
 """The federation's verdict on its labels, in three exchanges: pool the anchors, agree on a slope, and test."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,12 +11,12 @@ from flwr.app import Message
 from common.noise.anchors import pair_shares
 from common.noise.evidence import Finding, pooled
 from common.protocol import messages
-from common.protocol.messages import Tensors
+from common.protocol.messages import Tensors, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm
 from common.seeds import generator
 from server.roster import MOST_ASKED_AT_ONCE, Member
-
-Ask = Callable[[Sequence[Message], ReplyForm], Mapping[str, Message]]
+from server.send import Send
+from server.totals import add_up_replies
 
 _FEWEST_SITES_ASKED, _ROWS_ASKED = 20, 20_000
 _ABSORBED = 0.05
@@ -66,11 +66,11 @@ class EvidenceQuery:
     classes: int
     arrays: Tensors
     """The method's, which go with any weights."""
-    ask: Ask
+    send: Send
 
     def _weigh(self, weights: Tensors) -> Verdict | None:
-        pairs, _ = self._exchange(messages.ANCHORS, ReplyForm(), weights, {})
-        alone = self._test(weights, {"pairs": torch.from_numpy(pairs)})
+        total = self.send.total(self._requests(messages.ANCHORS, weights, {}), self._form)
+        alone = self._test(weights, {"pairs": total.arrays[messages.ARRAYS]["table"]}) if total.sites else None
         return alone and self._test(weights, alone.for_sites())
 
     def conclude(self, final: Tensors, early: Tensors) -> Verdict | None:
@@ -82,23 +82,23 @@ class EvidenceQuery:
         return verdict
 
     def _test(self, weights: Tensors, told: Tensors) -> Verdict | None:
-        form = ReplyForm(numbers=tuple(field.name for field in fields(Finding)), counts=("rows",))
-        counts, answers = self._exchange(messages.EVIDENCE, form, weights, told)
-        if not counts.any():
+        """This needs single replies, as one site's labels may be evidence by themselves."""
+        names = tuple(field.name for field in fields(Finding))
+        form = replace(self._form, numbers=names, counts=("rows",))
+        replies = self.send(self._requests(messages.EVIDENCE, weights, told), form)
+        counts = add_up_replies(replies, self._form).arrays[messages.ARRAYS].get("table")
+        if counts is None or not counts.any():
             return None
-        findings = [Finding(*(each[field.name] for field in fields(Finding))) for each in answers]
+        findings = [Finding(*map(values_in(reply.content).__getitem__, names)) for reply in replies.values()]
         together = pooled(findings)
-        return Verdict(together, any(each.is_evidence for each in (together, *findings)), told["pairs"].numpy(), counts)
+        has_evidence = any(each.is_evidence for each in (together, *findings))
+        return Verdict(together, has_evidence, told["pairs"].numpy(), counts.numpy())
 
-    def _exchange(
-        self, kind: str, form: ReplyForm, weights: Tensors, told: Tensors
-    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
+    @property
+    def _form(self) -> ReplyForm:
+        return ReplyForm({messages.ARRAYS: {"table": ArrayForm((self.classes, self.classes), low=0)}})
+
+    def _requests(self, kind: str, weights: Tensors, told: Tensors) -> list[Message]:
         groups = {messages.WEIGHTS: weights, messages.ARRAYS: self.arrays, messages.VERDICT: told}
         records = {name: messages.to_record(tensors) for name, tensors in groups.items()}
-        requests = [Message(messages.pack(None, **records), site.node_id, kind) for site in self.sites]
-        total = np.zeros((self.classes, self.classes), np.float32)
-        form = replace(form, arrays={messages.ARRAYS: {"table": ArrayForm(total.shape, low=0)}})
-        contents = [reply.content for reply in self.ask(requests, form).values()]
-        for content in contents:
-            total += messages.tensors_in(content, messages.ARRAYS)["table"].numpy()
-        return total, list(map(messages.values_in, contents))
+        return [Message(messages.pack(None, **records), site.node_id, kind) for site in self.sites]

@@ -14,16 +14,20 @@ from client.trainers.losses import draw_mixing_weight, entropy, row_losses, shar
 from client.training import Descent
 from client.visit import Visit
 from common.noise.mixtures import chance_of_low_group
-from common.settings import MethodOptions, Share
+from common.sections import MethodOptions, Share
 
 
 class DivideMixOptions(MethodOptions):
-    warm_up: Share
-    confidence_penalty: bool
+    warm_up: Share = 0.1
+    """Plain training before the rows are divided."""
+    confidence_penalty: bool = False
     """Subtract the entropy during the warm-up, as the paper does under asymmetric noise."""
-    unlabelled_weight: NonNegativeFloat
-    ramp: Share
-    mixup: PositiveFloat
+    unlabelled_weight: NonNegativeFloat = 25.0
+    """λ_u, the weight of the unlabelled rows."""
+    ramp: Share = 0.2
+    """The rise of λ_u."""
+    mixup: PositiveFloat = 4.0
+    """Mixup's Beta parameter."""
 
 
 class DivideMixTrainer(Trainer):

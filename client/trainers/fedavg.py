@@ -16,7 +16,7 @@ from client.review.label_test import LabelTest
 from client.training import Descent, Shuffler
 from client.visit import Visit
 from common.protocol.messages import Tensors, pack
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 
 
 class Trainer:

@@ -16,17 +16,22 @@ from client.trainers.losses import ProximalTerm, draw_mixing_weight, mix, row_lo
 from client.visit import Visit
 from common.noise.mixtures import chance_of_low_group
 from common.protocol.messages import Tensors, pack
-from common.settings import MethodOptions, Share
+from common.sections import MethodOptions, Share
 
 _MOST_ROWS_COMPARED = 4000  # the distances take the square of this
 
 
 class FedCorrOptions(MethodOptions):
-    mixup: PositiveFloat
-    proximal_weight: NonNegativeFloat
-    neighbours: PositiveInt
-    relabel_share: Share
-    confidence: Share
+    mixup: PositiveFloat = 1.0
+    """Mixup's Beta parameter."""
+    proximal_weight: NonNegativeFloat = 5.0
+    """β, the pull towards the global weights in stage 1."""
+    neighbours: PositiveInt = 20
+    """k of the intrinsic dimension."""
+    relabel_share: Share = 0.5
+    """π, the share of a site's suspects that may be relabelled."""
+    confidence: Share = 0.5
+    """θ, the least probability for a new label."""
 
 
 def intrinsic_dimension(points: Tensor, neighbours: int) -> Tensor:
@@ -55,7 +60,7 @@ class FedCorrTrainer(Trainer):
             self.source = self.source._replace(labels=visit.state["labels"].to(visit.site.device))
         self.screening = visit.values.get("screening", False)
         self.pull = self.options.proximal_weight * visit.values["noise_estimate"] if self.screening else 0
-        self.tether = ProximalTerm(self.classifier.network) if self.pull else None
+        self.proximal_term = ProximalTerm(self.classifier.network) if self.pull else None
 
     def batch_loss(self, batch: Batch) -> Tensor:
         weight = draw_mixing_weight(self.options.mixup)
@@ -63,8 +68,8 @@ class FedCorrTrainer(Trainer):
         return nn.functional.cross_entropy(self.classifier.logits(mix(batch.inputs, weight)), targets)
 
     def before_step(self) -> None:
-        if self.tether:
-            self.tether.pull(self.pull, squared=False)
+        if self.proximal_term:
+            self.proximal_term.pull(self.pull, squared=False)
 
     def reply_arrays(self) -> Tensors:
         if not self.screening:

@@ -10,18 +10,18 @@ from client.trainers.fedavg import Trainer
 from client.visit import Visit
 from common.noise.transition import fedlnl_step
 from common.protocol.messages import Tensors
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 
 
 class FedLNLOptions(MethodOptions):
-    diversity_weight: NonNegativeFloat
-    """λ in Eq. 16; 0 switches the regulariser off."""
-    diversity_scale: Literal["batch", "paper"]
+    diversity_weight: NonNegativeFloat = 0.01
+    """λ in Eq. 16, as published; 0 switches the regulariser off."""
+    diversity_scale: Literal["batch", "paper"] = "batch"
     """Eq. 16 weighs the regulariser by λ·N/N_m, over all of a site's rows at once. On mini-batches that swamps the
     loss when sites are many, so `batch` weighs it by λ. `paper` is the literal reading."""
-    decay: Annotated[float, Field(gt=0, le=1)]
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.998
     """α1 in Eq. 10, which the paper does not give."""
-    count_weight: NonNegativeFloat
+    count_weight: NonNegativeFloat = 0.002
     """α2 in Eq. 10 is this times K, so that a row of the matrix gains as much from a batch whatever K is."""
 
 

@@ -56,7 +56,10 @@ class FedLNLLinearTrainer(Trainer):
     def train(self) -> RecordDict:
         asked, rows = tensors_in(self.visit.content, ARRAYS), SiteRows(self.visit)
         sums = rows.sums(asked["weights"], asked["matrices"], asked["mean"])._asdict()
-        return pack(arrays=sums | ({"gram": rows.gram()} if self.visit.values["gram"] else {}))
+        return pack(
+            {"rows": len(self.visit.site.rows)},
+            arrays=sums | ({"gram": rows.gram()} if self.visit.values["gram"] else {}),
+        )
 
     @classmethod
     def judging_logits(cls, visit: Visit) -> Iterator[Tensor]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from flwr.app import ConfigRecord, RecordDict
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
@@ -11,12 +10,13 @@ from client.trainers.fedavg import Trainer
 from client.trainers.plus_loss import PlusLoss
 from client.visit import Visit
 from common.noise import anchors
-from common.protocol.messages import ARRAYS, VALUES, Tensors, tensors_in, values_in
-from common.settings import MethodOptions
+from common.protocol.messages import ARRAYS, Tensors, tensors_in
+from common.sections import MethodOptions
 
 
 class PlusSiteOptions(MethodOptions):
-    diversity_weight: NonNegativeFloat
+    diversity_weight: NonNegativeFloat = 0.03
+    """The regulariser's weight."""
 
 
 class FedLNLPlusTrainer(Trainer):
@@ -25,14 +25,14 @@ class FedLNLPlusTrainer(Trainer):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.options, arrays = PlusSiteOptions(**visit.job.method.options), tensors_in(visit.content, ARRAYS)
-        self.tally, self.agreeing = self.survey(arrays["usual_margins"]) if "usual_margins" in arrays else ({}, 0)
+        self.tally = self.tally_anchors(arrays["usual_margins"]) if "usual_margins" in arrays else {}
         self.by_label = arrays["matrix"].T.contiguous().to(visit.site.device) if "matrix" in arrays else None
         if self.by_label is not None:
             self.most_mixed = float(arrays["most_mixed"])
             # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
             self.loss_scale = float(arrays["matrix"].diagonal().mean()) ** -0.5
 
-    def survey(self, usual_margins: Tensor) -> tuple[Tensors, int]:
+    def tally_anchors(self, usual_margins: Tensor) -> Tensors:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""
         rows, mass = self.visit.site.rows, np.zeros(len(usual_margins))
 
@@ -43,7 +43,7 @@ class FedLNLPlusTrainer(Trainer):
         predicted, margins = (each.numpy() for each in self.classifier.scan(rows, measure))
         ranks = anchors.confidence_ranks(margins, predicted, usual_margins.numpy())
         tally = anchors.tally_rows(predicted, ranks, rows.labels.astype(np.int64), margins, mass)
-        return tally.tensors(), int((predicted == rows.labels).sum())
+        return tally.tensors() | {"agreeing": torch.tensor(float((predicted == rows.labels).sum()))}
 
     def batch_loss(self, batch: Batch) -> Tensor:
         if self.by_label is None:
@@ -52,11 +52,6 @@ class FedLNLPlusTrainer(Trainer):
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
         logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)
         return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
-
-    def train(self) -> RecordDict:
-        reply = super().train()
-        reply[VALUES] = ConfigRecord(values_in(reply) | {"agreeing": self.agreeing})
-        return reply
 
     def reply_arrays(self) -> Tensors:
         return self.tally

@@ -9,18 +9,20 @@ from client.trainers.fedavg import Trainer
 from client.trainers.losses import sharpen
 from client.visit import Visit
 from common.kinds import row_kind
-from common.settings import MethodOptions, Share
+from common.sections import MethodOptions, Share
 
 _INVERSE_TEMPERATURE = 3
 _FLOOR = 1e-6
 
 
 class FedLSROptions(MethodOptions):
-    distillation_weight: NonNegativeFloat
-    ramp: Share
-    double_softmax: bool
+    distillation_weight: NonNegativeFloat = 0.4
+    """The pull between the two views."""
+    ramp: Share = 0.2
+    """The rise of that pull."""
+    double_softmax: bool = True
     """The authors' code hands probabilities to a loss that applies softmax again, which bounds the loss."""
-    feature_noise: NonNegativeFloat
+    feature_noise: NonNegativeFloat = 0.3
     """The second view of a table's row or of features, for which the paper has none, in standard deviations."""
 
 

@@ -5,11 +5,12 @@ from pydantic import NonNegativeFloat
 from client.trainers.fedavg import Trainer
 from client.trainers.losses import ProximalTerm
 from client.visit import Visit
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 
 
 class FedProxOptions(MethodOptions):
-    mu: NonNegativeFloat
+    mu: NonNegativeFloat = 0.01
+    """The pull towards the global weights."""
 
 
 class FedProxTrainer(Trainer):
@@ -18,7 +19,7 @@ class FedProxTrainer(Trainer):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.options = FedProxOptions(**visit.job.method.options)
-        self.tether = ProximalTerm(self.classifier.network)
+        self.proximal_term = ProximalTerm(self.classifier.network)
 
     def before_step(self) -> None:
-        self.tether.pull(self.options.mu, squared=True)
+        self.proximal_term.pull(self.options.mu, squared=True)

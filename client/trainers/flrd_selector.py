@@ -17,8 +17,8 @@ from client.visit import Visit
 from common.data.rows import Rows
 from common.devices import seeded
 from common.kinds import row_kind
+from common.sections import MethodOptions
 from common.seeds import derive_seed
-from common.settings import MethodOptions
 
 _HIDDEN = 100
 _ROWS_AT_ONCE = 256
@@ -28,9 +28,11 @@ _MOST_SLOPE = 8.0  # beyond it the choice is all but certain, and a draw would c
 
 
 class SelectorOptions(MethodOptions):
-    selector_lr: NonNegativeFloat
-    slope_lr: NonNegativeFloat
-    exploration: PositiveFloat
+    selector_lr: NonNegativeFloat = 0.001
+    """The learning rate of the selector's perceptron."""
+    slope_lr: NonNegativeFloat = 1.0
+    """That of its slope."""
+    exploration: PositiveFloat = 2.0
     """The standard deviation of the slope's draw."""
 
 

@@ -11,23 +11,26 @@ from client.batches import Batch
 from client.optimizers import new_optimizer
 from client.trainers.fedavg import Trainer
 from client.visit import Visit
-from common.noise.transition import Form, corrected_loss, count_pairs, diversity, transition_of
+from common.noise.transition import corrected_loss, count_pairs, diversity, transition_of
 from common.protocol.messages import Tensors, pack
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 
 
 class MatrixOptions(MethodOptions):
-    form: Form = "softmax"
-    matrix_optimizer: Literal["sgd", "adam"]
-    matrix_lr: PositiveFloat
+    matrix_optimizer: Literal["sgd", "adam"] = "sgd"
+    """The matrix's own optimiser."""
+    matrix_lr: PositiveFloat = 0.01
+    """Its learning rate."""
 
 
 class FedLNLGOptions(MatrixOptions):
-    diversity_weight: NonNegativeFloat
+    diversity_weight: NonNegativeFloat = 0.01
+    """λ, the regulariser's weight."""
 
 
 class VolMinNetOptions(MatrixOptions):
-    volume_weight: NonNegativeFloat
+    volume_weight: NonNegativeFloat = 0.0001
+    """The weight of log det T."""
 
 
 class MatrixTrainer(Trainer):
@@ -36,7 +39,7 @@ class MatrixTrainer(Trainer):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         options = MatrixOptions(**visit.job.method.options)
-        self.form, self.parameters = options.form, nn.Parameter(visit.arrays()["parameters"])
+        self.form, self.parameters = visit.values["form"], nn.Parameter(visit.arrays()["parameters"])
         own = {"optimizer": options.matrix_optimizer, "lr": options.matrix_lr, "momentum": 0.9, "weight_decay": 0.0}
         self.optimizer = new_optimizer(nn.ParameterList([self.parameters]), visit.job.train.model_copy(update=own))
 

@@ -30,7 +30,7 @@ def mix(values: Tensor, own_weight: float) -> Tensor:
 
 
 class ProximalTerm:
-    """Pulls a network's weights back to where they were when the tether was made."""
+    """Pulls a network's weights back to where they were when this was made."""
 
     def __init__(self, network: nn.Module) -> None:
         self._anchors = [(weights, weights.detach().clone()) for weights in network.parameters()]

@@ -12,14 +12,16 @@ from client.trainers.fedavg import Trainer
 from client.trainers.losses import entropy, row_losses
 from client.visit import Visit
 from common.protocol.messages import Tensors
-from common.settings import MethodOptions, Share
+from common.sections import MethodOptions, Share
 
 
 class RoFLOptions(MethodOptions):
-    forget_ramp: Share
-    warm_up: Share
+    forget_ramp: Share = 0.01
+    """The rise of the share that is dropped."""
+    warm_up: Share = 0.1
     """After it, a label that the centroids dispute gives way to the global model's prediction."""
-    entropy_weight: NonNegativeFloat
+    entropy_weight: NonNegativeFloat = 0.8
+    """The weight of the predictions' entropy."""
 
 
 def move_centroids(centroids: Tensor, features: Tensor, labels: Tensor) -> Tensor:

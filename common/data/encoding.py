@@ -7,7 +7,7 @@ existed, and new runs ask for anything else by name.
 import hashlib
 from typing import Any, Literal, Self
 
-from common.settings import Section
+from common.sections import Section
 
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""

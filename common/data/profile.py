@@ -14,7 +14,7 @@ from common.data import numbers
 from common.data.names import MAX_CLASSES, fold, fold_column
 from common.data.table_files import Table
 from common.errors import InputError, suggest
-from common.settings import Section
+from common.sections import Section
 
 FEWEST_ROWS_SHOWN = 5
 """A value that fewer rows have could point to a person, so a profile only counts such rows."""

@@ -16,7 +16,9 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from common.errors import printable
-from common.settings import MethodSettings, ModelSettings, Precision, Section, Settings, TrainSettings
+from common.sections import Section
+from common.setting_keys import SECTIONS, holds_path
+from common.settings import MethodSettings, ModelSettings, Precision, Settings, TrainSettings
 
 Tensors = dict[str, Tensor]
 
@@ -35,6 +37,7 @@ REFUSED = "query.refused"
 # The names of the records in a message.
 ENVELOPE = "envelope"
 JOB = "job"
+WEIGHTING = "weighting"
 VALUES = "values"
 WEIGHTS = "weights"
 SCALING = "scaling"
@@ -79,9 +82,10 @@ class Job(Section):
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        paths = {"method": {"path"}, "model": {"path"}, "train": {"init_from"}}
-        values = settings.model_dump(exclude_unset=True, exclude=paths)
-        return cls(**{name: values[name] for name in cls.model_fields})
+        values = settings.model_dump(exclude_unset=True, include=set(cls.model_fields))
+        for section in SECTIONS.keys() & values:
+            values[section] = {key: each for key, each in values[section].items() if not holds_path(f"{section}.{key}")}
+        return cls(**values)
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:

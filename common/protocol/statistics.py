@@ -1,14 +1,18 @@
-"""What a reply must look like. Whatever differs is left out of the round."""
+"""The statistics that a step declares: what a reply must hold, and which parts are averaged and which summed.
+
+A site weights its own means by its share of the rows that were asked. So the server only has to add the replies up.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, RecordDict
+import torch
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from torch import Tensor
 
-from common.protocol.messages import values_in, view_of
+from common.protocol.messages import VALUES, tensors_in, to_record, values_in, view_of
 
 # Far above any trained value, and low enough that products of two stay finite in float32.
 LARGEST = 1e15
@@ -38,6 +42,10 @@ class ArrayForm:
             return "holds NaN or infinity"
         return None if self.low <= low and high <= self.high else f"has values outside {self.low:g} to {self.high:g}"
 
+    def weighted(self, share: float) -> "ArrayForm":
+        limits = weigh(np.array([self.low, self.high], self.dtype if "float" in self.dtype else None), share)
+        return ArrayForm(self.shape, limits.dtype.name, *limits.tolist())
+
 
 @dataclass(frozen=True)
 class ReplyForm:
@@ -47,6 +55,8 @@ class ReplyForm:
     """Single values that must be finite numbers."""
     counts: tuple[str, ...] = ()
     """Single values that count some of the site's rows."""
+    means: tuple[str, ...] = ()
+    """What a total averages by `rows`, such as "weights", "arrays/concentration" or "values/loss". It sums all else."""
 
     def fault(self, content: RecordDict, site_rows: int) -> str | None:
         """Say what is wrong with a reply, if anything. `site_rows` is what the site declared when it joined."""
@@ -65,6 +75,40 @@ class ReplyForm:
             if type(values.get(name)) is not int or not 0 <= values[name] <= site_rows:
                 return f"its count of {name} is not between 0 and the {site_rows:,} rows that it declared"
         return None
+
+    def weighted(self, share: float) -> "ReplyForm":
+        """Return the form of a reply whose site has weighted its means."""
+        arrays = {
+            group: {
+                name: form.weighted(share) if is_mean(self.means, group, name) else form for name, form in forms.items()
+            }
+            for group, forms in self.arrays.items()
+        }
+        return replace(self, arrays=arrays)
+
+
+def is_mean(means: Sequence[str], group: str, name: str) -> bool:
+    return group in means or f"{group}/{name}" in means
+
+
+def weigh(values: np.ndarray, factor: float) -> np.ndarray:
+    """NumPy, because PyTorch's last digits can depend on its threads. Integers become float64."""
+    return np.asarray(values * (values.dtype.type(factor) if values.dtype.kind == "f" else np.float64(factor)))
+
+
+def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> None:
+    """A site's last step before it sends a reply that will be added to others."""
+    values = values_in(reply)
+    share = values["rows"] / asked_rows
+    reply[VALUES] = ConfigRecord(
+        values | {name: values[name] * share for name in values if is_mean(means, VALUES, name)}
+    )
+    for group in list(reply.array_records):
+        arrays = tensors_in(reply, group)
+        if names := [name for name in arrays if is_mean(means, group, name)]:
+            reply[group] = to_record(
+                arrays | {name: torch.from_numpy(weigh(arrays[name].numpy(), share)) for name in names}
+            )
 
 
 def forms_of_weights(weights: Mapping[str, Tensor]) -> dict[str, ArrayForm]:

@@ -1,7 +1,2 @@
+# CIFAR-10: downloaded once, or read from `data.path` in torchvision's layout.
 name: cifar10
-path: null  # downloaded once if not given
-rows: null
-validation_rows: auto
-given: null
-group: null
-human_labels: null

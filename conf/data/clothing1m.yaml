@@ -1,5 +1,2 @@
+# Your copy of Clothing1M at `data.path`, in its official layout. Images are read from disk as they are needed.
 name: clothing1m
-path: null
-image_size: 224
-rows: null
-validation_rows: auto

@@ -1,3 +1,2 @@
+# The default: 1,797 small images that ship with scikit-learn.
 name: digits
-rows: null
-validation_rows: auto

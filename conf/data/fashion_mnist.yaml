@@ -1,4 +1,2 @@
+# Fashion-MNIST: downloaded once, or read from `data.path` in torchvision's layout.
 name: fashion_mnist
-path: null  # downloaded once if not given
-rows: null
-validation_rows: auto

@@ -1,17 +1,2 @@
+# [Your own images](data.md).
 name: images
-path: null
-sites: {}
-test: null
-validation: null
-rows: null
-validation_rows: auto
-holdout: 0.1
-corrections: {}
-classes: null
-label: null
-id: null
-given: null
-group: null
-label_names: {}
-column_names: {}
-image_size: null

@@ -1,3 +1,2 @@
+# 150 rows that ship with scikit-learn.
 name: iris
-rows: null
-validation_rows: auto

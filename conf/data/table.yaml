@@ -1,18 +1,2 @@
+# [Your own table](data.md).
 name: table
-path: null
-sites: {}
-test: null
-validation: null
-rows: null
-validation_rows: auto
-holdout: 0.1
-corrections: {}
-classes: null
-label: null
-id: null
-given: null
-group: null
-label_names: {}
-column_names: {}
-columns: {}
-decimal: auto

@@ -1,5 +1,2 @@
+# FedLNL with a matrix that is learned by gradients.
 name: fedlnl_g
-diversity_weight: 0.01
-form: softmax
-matrix_optimizer: sgd
-matrix_lr: 0.01

@@ -1,1 +1,2 @@
+# [A linear model from sums](fedlnl-linear.md), in 15 rounds.
 name: fedlnl_linear

@@ -1,6 +1,2 @@
-# None of these needs tuning. They are keys so that each part can be switched off: see docs/fedlnl-plus.md.
+# [The default](fedlnl-plus.md). Its keys need no tuning, and are there to switch its parts off.
 name: fedlnl_plus
-warm_up_steps: 200
-diversity_weight: 0.03
-smoothing: 3.0
-mixup: 0.7

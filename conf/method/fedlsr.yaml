@@ -1,5 +1,2 @@
+# Two views of a row share one sharpened prediction (Jiang et al., CIKM 2022).
 name: fedlsr
-distillation_weight: 0.4
-ramp: 0.2
-double_softmax: true
-feature_noise: 0.3

@@ -1,5 +1,2 @@
+# Each site learns which of its rows to train on (Nagalapatti et al., AAAI 2022).
 name: flrd
-reward: loss
-selector_lr: 0.001
-slope_lr: 1.0
-exploration: 2.0

@@ -1,2 +1,2 @@
+# Training through a matrix that is known (Patrini et al., CVPR 2017).
 name: known_transition
-path: null  # a CSV file; without one, the matrix that the scenario used

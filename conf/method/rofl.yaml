@@ -1,5 +1,2 @@
+# Trains on small losses, and checks labels by centroids (Yang et al., 2022).
 name: rofl
-forget_rate: auto
-forget_ramp: 0.01
-warm_up: 0.1
-entropy_weight: 0.8

@@ -1,4 +1,2 @@
+# A matrix that starts from a warmed-up model's confusions (Goldberger and Ben-Reuven, ICLR 2017).
 name: s_adaptation
-warm_up: 0.1
-matrix_optimizer: sgd
-matrix_lr: 0.01

@@ -1,5 +1,2 @@
+# The matrix of least volume that explains the labels (Li et al., ICML 2021).
 name: volminnet
-volume_weight: 0.0001
-form: sigmoid  # as in its authors' code; FedLNL's paper describes softmax
-matrix_optimizer: sgd  # its authors take adam at 100 classes
-matrix_lr: 0.01

@@ -1,1 +1,2 @@
+# Two convolutions and 128 dense units, with dropout.
 name: convnet

@@ -1,1 +1,2 @@
+# One layer.
 name: linear

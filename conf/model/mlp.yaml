@@ -1,1 +1,2 @@
+# The default: 256 hidden units.
 name: mlp

@@ -1,4 +1,2 @@
+# With a 3×3 stem for images of up to 64 pixels. If pretrained, timm's `resnet18.a1_in1k`.
 name: resnet18
-pretrained: false  # if true, timm's resnet18.a1_in1k
-path: null
-frozen: false

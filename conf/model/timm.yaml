@@ -1,7 +1,2 @@
+# A backbone from timm, with a head.
 name: timm
-backbone: resnet18.a1_in1k
-pretrained: true
-path: null
-frozen: false
-head: linear
-input_size: auto

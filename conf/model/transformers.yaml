@@ -1,7 +1,2 @@
+# A backbone from Hugging Face transformers, with a head.
 name: transformers
-backbone: facebook/dinov2-small
-pretrained: true
-path: null
-frozen: false
-head: linear
-input_size: auto

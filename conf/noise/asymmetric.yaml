@@ -1,2 +1,2 @@
+# Look-alike classes of digits, CIFAR-10 or CIFAR-100.
 name: asymmetric
-rate: 0.4

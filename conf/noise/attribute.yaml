@@ -1,2 +1,2 @@
+# Labels stay. A share of each column's values is redrawn, or that share of the images gets Gaussian noise.
 name: attribute
-rate: 0.05

@@ -1,2 +1,2 @@
+# By a matrix file.
 name: matrix
-path: null

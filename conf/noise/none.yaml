@@ -1,1 +1,2 @@
+# The stored labels.
 name: none

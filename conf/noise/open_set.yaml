@@ -1,3 +1,2 @@
+# The last classes leave the task. Their inputs replace a share of the others', which keep their labels.
 name: open_set
-rate: 0.4
-held_out_classes: auto

@@ -1,2 +1,2 @@
+# Class i becomes i + 1. The rate must be below 0.5.
 name: pair
-rate: 0.4

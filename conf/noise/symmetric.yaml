@@ -1,2 +1,2 @@
+# Any other class, so the rate is the share that really changes.
 name: symmetric
-rate: 0.4

@@ -1,3 +1,2 @@
+# Each site holds only some classes.
 name: classes
-sites: 10
-classes: 5

@@ -1,3 +1,2 @@
+# Each class is dealt by Dirichlet shares.
 name: dirichlet
-sites: 10
-alpha: 0.5

@@ -1,4 +1,2 @@
+# A site holds each class by chance, and its holders share it by Dirichlet shares.
 name: fedcorr
-sites: 10
-p: 0.7
-alpha: 10.0

@@ -1,2 +1,2 @@
+# One site for each value of `data.group`. With `partition.sites`, whole groups are dealt to that many.
 name: group
-sites: null  # one for each group

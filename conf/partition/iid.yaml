@@ -1,2 +1,2 @@
+# The default: equal random shares.
 name: iid
-sites: 10

@@ -1,2 +1,2 @@
+# The default: worker processes on this machine.
 name: local
-workers: auto

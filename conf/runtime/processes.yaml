@@ -1,1 +1,2 @@
+# A deployment's own stack, on loopback.
 name: processes

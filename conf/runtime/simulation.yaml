@@ -1,4 +1,2 @@
+# Flower's simulation engine, on Ray.
 name: simulation
-workers: auto
-address: null
-gpus_per_site: auto

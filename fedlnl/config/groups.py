@@ -1,4 +1,4 @@
-"""The Hydra groups in conf/: what can be chosen, and the defaults that follow from the choices."""
+"""The choices and the experiments in conf/, and the defaults that follow from them."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -12,14 +12,17 @@ from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
+from client.trainers import TRAINERS
 from common.errors import InputError, suggest
 from common.files import read_text
 from common.plugins import METHODS, MODELS, Installed
-from fedlnl.config.retired import retired_defaults
+from common.sections import Mark, MethodOptions, keys_of, marked
+from common.setting_keys import SECTIONS
+from common.settings import Settings
+from server.strategies import STRATEGIES
 
 # Found by its place, since `conf` is also what most Hydra users call a folder of their own.
 CONF = Path(__file__).resolve().parents[2] / "conf"
-GROUPS = ("method", "data", "model", "noise", "partition", "runtime")
 _PLUG_INS = {"method": Installed(METHODS), "model": Installed(MODELS)}
 
 
@@ -32,24 +35,39 @@ def _own_options(group: str) -> list[str]:
 
 
 def defaults_for(choices: Mapping[str, str]) -> dict[str, Any]:
-    """Compose the defaults. Only checked names reach Hydra, whose grammar and interpolation never see users' text."""
+    """Return each key's own default, or the experiment's value. Hydra's grammar never sees users' text."""
     for group, name in choices.items():
         if name not in options(group):
             raise InputError(f'There is no {group} "{name}". {suggest(name, options(group))}')
-    foreign = {group: name for group, name in choices.items() if name not in _own_options(group)}
-    defaults = copy.deepcopy(
-        _compose(tuple(sorted((group, name) for group, name in choices.items() if group not in foreign)))
-    )
-    defaults |= {group: dict(_defaults_of(group, name)) for group, name in foreign.items()}
-    defaults.pop("sweep", None)
-    defaults["method"] |= retired_defaults(defaults["method"]["name"])
-    for section, values in defaults.pop("by_method", {}).get(defaults["method"]["name"], {}).items():
-        defaults[section] |= values
-    # An experiment's constants are for its own choices, which the user may have replaced.
-    for group in GROUPS:
-        keys = _defaults_of(group, defaults[group]["name"])
-        defaults[group] = {key: value for key, value in defaults[group].items() if key in keys}
-    return defaults
+    foreign = {group: {"name": name} for group, name in choices.items() if name not in _own_options(group)}
+    preset = _compose(tuple(sorted(each for each in choices.items() if each[0] not in foreign))) | foreign
+    for_method = preset.get("by_method", {}).get(preset["method"]["name"], {})
+    defaults = {key: preset.get(key, default) for key, default in keys_of(Settings).items()}
+    for section in SECTIONS:
+        given = preset.get(section, {}) | for_method.get(section, {})
+        # An experiment's values are for its own choices, which the user may have replaced.
+        defaults[section] = {key: given.get(key, each) for key, each in _keys(section, given.get("name", "")).items()}
+    return copy.deepcopy(defaults)
+
+
+def method_options(name: str) -> list[type[MethodOptions]]:
+    return [STRATEGIES[name].Options, TRAINERS[name].Options]
+
+
+def retired_defaults(method: str) -> dict[str, Any]:
+    return {key: keys_of(each)[key] for each in method_options(method) for key in marked(each, Mark.RETIRED)}
+
+
+@cache
+def _keys(section: str, choice: str) -> dict[str, Any]:
+    if section != "method":
+        keys = keys_of(SECTIONS[section], choice)
+    elif choice in _own_options(section):
+        keys = keys_of(STRATEGIES[choice].Options) | keys_of(TRAINERS[choice].Options)
+    else:
+        path = _PLUG_INS[section][choice].config
+        keys = (yaml.safe_load(read_text(Path(path))) if path else None) or {}
+    return {**keys, "name": choice} if choice else keys
 
 
 def sweep_of(experiment: str) -> dict[str, Any]:
@@ -65,17 +83,8 @@ def _compose(choices: tuple[tuple[str, str], ...]) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(composed))
 
 
-@cache
-def _defaults_of(group: str, name: str) -> dict[str, Any]:
-    path: Path | None = CONF / group / f"{name}.yaml"
-    if name not in _own_options(group):
-        path = getattr(_PLUG_INS[group][name], "config", None)
-    stored = yaml.safe_load(read_text(Path(path))) if path else None
-    return {**(stored or {}), **(retired_defaults(name) if group == "method" else {}), "name": name}
-
-
 def choices_with_key(group: str, key: str) -> list[str]:
-    return [name for name in sorted(_own_options(group)) if key in _defaults_of(group, name)]
+    return [name for name in sorted(_own_options(group)) if key in _keys(group, name)]
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""Merge the defaults, a file and overrides, and check the result before any work starts."""
+"""Merge the defaults, a file and overrides, and check the result before any work starts.
+
+Nothing here reads data. What needs to is the next step, in complete.py.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,39 +11,39 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from client.trainers import TRAINERS
 from common.errors import InputError, suggest
+from common.setting_keys import GROUPS, SECTIONS, map_depth, owner_of
 from common.settings import MethodSettings, Settings
-from fedlnl.config.groups import GROUPS, choices_with_key, defaults_for
-from fedlnl.config.retired import without_retired_defaults
-from fedlnl.config.sources import MAPS, Flat, flatten, from_file
+from fedlnl.config.groups import choices_with_key, defaults_for, method_options, retired_defaults
+from fedlnl.config.sources import Flat, flatten, from_file
 from server.strategies import STRATEGIES
 
 _ROUNDS = "federation.rounds"
+_AUTO_STEPPING, _AUTO_SOLVING = "fedlnl_plus", "fedlnl_linear"
 
 
 def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
-    """Later sources win: conf/, then the experiment, then the file, then the overrides.
+    """Later sources win: the defaults, then the experiment, then the file, then the overrides.
 
     `method=auto` is fedlnl_linear for a linear model, unless settings ask for steps, and otherwise fedlnl_plus.
     """
     stored = from_file(file) if file else {}
     if (stored | overrides).get("method.name") != "auto":
         return _merge(stored, overrides, file)
-    settings = _merge(stored, overrides | {"method.name": "fedlnl_plus"}, file)
+    settings = _merge(stored, overrides | {"method.name": _AUTO_STEPPING}, file)
     # A drafted file has `train` keys too, for the day that its model or its method is replaced.
     for_steps = {key for key in stored | overrides if key.startswith("method.")}
     for_steps |= {key for key in overrides if key.startswith(("train.", "federation.server_optimizer"))}
     if for_steps - {"method.name", "train.init_from"} or not settings.model.is_linear:
         return settings
-    return _merge(stored, overrides | {"method.name": "fedlnl_linear"}, file)
+    return _merge(stored, overrides | {"method.name": _AUTO_SOLVING}, file)
 
 
 def with_method_left_open(settings: Settings, file: Path) -> Settings:
     """Undo what `method: auto` in the file decided, for a copy of the settings that is to be overridden later."""
-    if settings.method.name != "fedlnl_linear" or from_file(file).get("method.name") != "auto":
+    if not STRATEGIES[settings.method.name].rounds_needed or from_file(file).get("method.name") != "auto":
         return settings
-    federation = resolve_settings({"method.name": "fedlnl_plus"}, file).federation
+    federation = resolve_settings({"method.name": _AUTO_STEPPING}, file).federation
     return settings.model_copy(update={"method": MethodSettings(name="auto"), "federation": federation})
 
 
@@ -48,10 +51,7 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     choices = _choices(stored | overrides)
     merged = defaults_for(choices)
     for key, value in stored.items():
-        # When an override replaces the file's choice, the keys that belong to the old choice go with it.
-        group = key.partition(".")[0]
-        replaced = group in GROUPS and stored.get(f"{group}.name") not in (None, merged[group]["name"])
-        if not replaced or key.split(".")[1] in merged[group]:
+        if _outlives_its_choice(key, stored, merged):
             _assign(merged, key, value, f"{file}: ")
     method = merged["method"]["name"]
     # A number of rounds that was written for another method says nothing of one that solves its model.
@@ -62,11 +62,27 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     return check_settings(merged)
 
 
+def _outlives_its_choice(key: str, stored: Flat, merged: dict[str, Any]) -> bool:
+    """When an override replaces a file's choice, only the keys that both choices share stay.
+
+    Two methods share none: each has its own, whatever their names.
+    """
+    group = key.partition(".")[0]
+    before = stored.get(f"{group}.name") if group in GROUPS else None
+    before = _AUTO_STEPPING if (group, before) == ("method", "auto") else before
+    return (
+        before is None or before == merged[group]["name"] or (group != "method" and key.split(".")[1] in merged[group])
+    )
+
+
 def check_settings(values: dict[str, Any]) -> Settings:
     with _explaining("method."):
-        method = without_retired_defaults(values["method"])
-        for side in (STRATEGIES[method["name"]], TRAINERS[method["name"]]):
-            method |= side.Options.model_validate(method).model_dump(mode="json", exclude_unset=True)
+        method = dict(values["method"])
+        for options in method_options(method["name"]):
+            method |= options.model_validate(method).model_dump(mode="json", exclude_unset=True)
+        for key, default in retired_defaults(method["name"]).items():
+            if method.get(key) == default:
+                del method[key]
     with _explaining(""):
         return Settings.model_validate(values | {"method": method})
 
@@ -94,25 +110,22 @@ def _assign(merged: dict[str, Any], key: str, value: Any, source: str) -> None:
 
 
 def _assign_in_map(merged: dict[str, Any], key: str, value: Any) -> bool:
-    """Set a key such as data.columns.<name>, where the name is any text. Return whether the key is of that kind."""
-    for prefix, levels in MAPS.items():
-        target = merged["data"].get(prefix.removeprefix("data."))
-        if target is None or not key.startswith(f"{prefix}."):
-            continue
-        *outer, name = key.removeprefix(f"{prefix}.").split(".", levels - 1)
-        for part in outer:
-            target = target.setdefault(part, {})
-        if value is None and prefix != "data.sites":
-            target.pop(name, None)
-        else:
-            target[name] = value
-        return True
-    return False
+    """Set a key such as data.columns.<name>, where the name is any text. Return whether the key is of that sort."""
+    parts = key.split(".", 1 + map_depth(key))
+    if len(parts) < 3 or (target := merged[parts[0]].get(parts[1])) is None:
+        return False
+    for part in parts[2:-1]:
+        target = target.setdefault(part, {})
+    if value is None and owner_of(key) != "data.sites":  # a site without a path is still a site
+        target.pop(parts[-1], None)
+    else:
+        target[parts[-1]] = value
+    return True
 
 
 def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
     group, _, name = key.partition(".")
-    if key in MAPS and name in merged["data"]:
+    if map_depth(key) and name in merged[group]:
         return f"{key} needs a name for each entry. Write {key}.NAME=VALUE."
     if (
         group in GROUPS
@@ -122,7 +135,7 @@ def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
         remedy = " or ".join(f"{group}={taker}" for taker in takers)
         return f"{key} does not apply to {group}={merged[group]['name']}. Leave it out, or choose {remedy}."
     known = [each.removesuffix(".name") for each in flatten(merged)] + ["experiment"]
-    known += [prefix + "." + key.split(".", 2)[-1] for prefix in MAPS if prefix.removeprefix("data.") in merged["data"]]
+    known += [f"data.{each}.{key.split('.', 2)[-1]}" for each in merged["data"] if map_depth(f"data.{each}")]
     last = key.rpartition(".")[2].casefold()
     same_ending = [each for each in known if each.rpartition(".")[2] == last]
     if group in GROUPS:
@@ -141,9 +154,9 @@ def _explaining(prefix: str) -> Iterator[None]:
 
 def _explain_invalid(error: ValidationError, prefix: str) -> str:
     def key_of(fault: Any) -> str:
-        nested = not prefix and fault["loc"][0] in (*GROUPS, "federation", "train")
+        nested = not prefix and fault["loc"][0] in SECTIONS
         parts = [str(part) for part in fault["loc"]]
-        return prefix + ".".join(parts[: (2 + MAPS.get(".".join(parts[:2]), 0)) if nested else 1])
+        return prefix + ".".join(parts[: (2 + map_depth(".".join(parts))) if nested else 1])
 
     first = error.errors()[0]
     if first["type"] == "value_error":

@@ -14,24 +14,11 @@ import yaml
 
 from common.errors import InputError
 from common.files import check_format, read_text
-from fedlnl.config.groups import GROUPS
+from common.setting_keys import GROUPS, holds_list, holds_path, map_depth
 
 Flat = dict[str, Any]
 
 _NOTHING = ("", "null", "Null", "NULL", "None", "~")
-PATH_KEYS = (
-    "data.path",
-    "data.human_labels",
-    "data.test",
-    "data.validation",
-    "model.path",
-    "noise.path",
-    "method.path",
-    "train.init_from",
-)
-LIST_KEYS = ("data.classes", "noise.rates")
-MAPS = {"data.sites": 1, "data.corrections": 1, "data.columns": 1, "data.label_names": 2, "data.column_names": 2}
-"""The settings whose keys users choose, and how many levels of such keys each has."""
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -103,18 +90,19 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Flat:
 
 
 def _settle(key: str, value: Any, base: Path) -> Any:
-    if key.startswith(("data.label_names.", "data.column_names.")) and value:
-        return value  # "None" can be a class
+    depth = map_depth(key)
+    if depth == 2 and value:
+        return value  # a site's name for something, which may be "None"
     if value is None or (isinstance(value, str) and value.strip() in _NOTHING):
         return None
-    if key in PATH_KEYS or key.startswith("data.sites."):
-        return _absolute(value, base)
-    if key.startswith("data.corrections."):
+    if holds_path(key) and holds_list(key):
         several = isinstance(value, str) and value.startswith("[")
         paths = _as_list(key, value) if several else value if isinstance(value, list | tuple) else [value]
         return [_absolute(path, base) for path in paths]
-    is_list = key in LIST_KEYS or (key.startswith("data.columns.") and re.search("[,[]", str(value)))
-    if is_list and isinstance(value, str):
+    if holds_path(key):
+        return _absolute(value, base)
+    # A map's entry may also be one word, such as `number`.
+    if holds_list(key) and isinstance(value, str) and (not depth or re.search("[,[]", value)):
         return _as_list(key, value)
     return value.strip() if isinstance(value, str) else value
 

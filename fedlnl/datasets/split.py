@@ -1,6 +1,7 @@
 """`split`: write a scenario as each site's own files, with a config, to rehearse a deployment on."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -22,7 +23,7 @@ def write_split(settings: Settings, out: Path) -> str:
         raise InputError("data.sites is split already. Give one data set, with data.path.")
     scenario = build_scenario(settings)
     task, truth, kind = scenario.task, scenario.truth, input_kind(scenario.task.encoding)
-    data = kind.written_settings(task.encoding) | {"classes": list(task.classes)}
+    data: dict[str, Any] = kind.written_settings(task.encoding) | {"classes": list(task.classes)}
 
     def write(name: str, rows: Rows) -> tuple[str, list[str]]:
         path, ids = kind.write_rows(out / name, rows, task.classes, task.encoding)

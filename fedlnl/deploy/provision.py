@@ -18,7 +18,8 @@ from common.errors import InputError, short_list, suggest
 from common.files import FORMAT_VERSION, write_bytes, write_json, write_text
 from common.kinds import FILE_KINDS, encoding_of
 from common.protocol.messages import PACKAGE_VERSION
-from common.settings import OTHER_DATA, Settings, check_site_name
+from common.sections import Mark, marked
+from common.settings import OTHER_DATA, DataSettings, Settings, check_site_name
 from fedlnl.config.complete import complete_settings
 from fedlnl.config.resolve import resolve_settings, with_method_left_open
 from fedlnl.deploy.bundle import BACKBONE, CONFIG, FACTS, SERVER, Bundle
@@ -31,7 +32,6 @@ from fedlnl.transport.superlink import key_bytes
 from server.task import Task
 
 AUTHORITY = "authority"
-_SHARED_DATA_KEYS = ("name", "classes", "label", "id", "group", "columns", "decimal", "image_size", "holdout")
 _OWN_NAME_KEYS = ("label_names", "column_names")
 # A real site can hang while its connection lives, so a deployment always has deadlines.
 _ROUND_TIMEOUT, _FINISH_TIMEOUT = 3600.0, 600.0
@@ -198,7 +198,9 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
 def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> None:
     server = Bundle.open(out / SERVER, "server")
     shared = resolve_settings({}, server.folder / CONFIG).as_dict()["data"]
-    data = {key: shared[key] for key in _SHARED_DATA_KEYS if key in shared} | {"sites": {name: None}}
+    data = {key: shared[key] for key in ("name", *marked(DataSettings, Mark.AT_SITES)) if key in shared} | {
+        "sites": {name: None}
+    }
     data |= {key: {name: maps[name]} for key, maps in server.facts["sites_names"].items() if name in maps}
     with _appearing(out / name) as folder:
         write_text(
@@ -212,7 +214,9 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
                 shutil.copyfile(server.folder / file, folder / file)
         own_key = public_key is not None
         public_key = public_key or credentials.write_new_key(folder / "site.key").public_key()
-        _render(folder, "site", name=name, address=server.address, noun=FILE_KINDS[data["name"]].noun, own_key=own_key)
+        _render(
+            folder, "site", name=name, address=server.address, noun=FILE_KINDS[shared["name"]].noun, own_key=own_key
+        )
     Registry(server.folder).admit(name, public_key)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from common.errors import InputError
 from common.kinds import FILE_KINDS
 from common.models.pretrained import wants_backbone
-from common.settings import Settings
+from common.sections import Mark, marked
+from common.settings import DataSettings, Settings
 from common.work import progress_logger
 from fedlnl import run_folder
 from fedlnl.config.resolve import resolve_settings
@@ -24,6 +25,7 @@ from fedlnl.transport.gate import open_port, serving
 from fedlnl.transport.grid import new_context
 from fedlnl.transport.registry import Registry
 from server.app import Observer, build_server_app
+from server.checkpoints import CheckpointFolder
 from server.task import Task
 
 logger = logging.getLogger("fedlnl.server")
@@ -41,6 +43,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
     with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
         if left < _EXPIRY_WARNING:
             logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)
+        _check_sites_settings(settings.data, resolve_settings({}, folder / CONFIG).data, out)
         with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())
@@ -49,6 +52,17 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
                     observer = Observer(on_round)
                     build_server_app(settings, task, out, observer, registry.names)(grid, new_context())
                 return write_results(out, observer.summary)
+
+
+def _check_sites_settings(data: DataSettings, provisioned: DataSettings, out: Path) -> None:
+    """The sites read their data by their own bundles, whatever the server is told."""
+    for_own_files = ("label", "id", "decimal") if data.test or data.validation else ()
+    for key in marked(DataSettings, Mark.AT_SITES):
+        if key not in for_own_files and getattr(data, key) != getattr(provisioned, key):
+            fault = f"data.{key} is fixed in the sites' bundles, and a server cannot change it"
+            if not CheckpointFolder(out / "checkpoint").exists():
+                raise InputError(f"{fault}. Leave it out, or set it in the config and provision again.")
+            logger.warning("%s. This run has recorded a value that its sites do not use.", fault)
 
 
 def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:

@@ -22,7 +22,7 @@ from common.files import lock_folder, read_json, write_json
 from common.kinds import encoding_of
 from common.protocol import messages
 from common.settings import Settings
-from common.work import progress_logger
+from common.work import Reminder, progress_logger
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, from_values
 from fedlnl.deploy.bundle import CONFIG, Bundle
@@ -33,7 +33,6 @@ from fedlnl.supervision.malloc import keep_freed_memory
 from fedlnl.transport.dialling import Dialler
 from fedlnl.transport.fleet import FleetSession
 from fedlnl.transport.node import App, answer, deliver, requests_from
-from server.transport import Reminder
 
 logger = logging.getLogger("fedlnl.site")
 

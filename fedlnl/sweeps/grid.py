@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import InputError
+from common.setting_keys import GROUPS, holds_list, holds_path
 from common.settings import DataSettings, Settings
 from fedlnl.config.complete import complete_settings
-from fedlnl.config.groups import GROUPS, choices_with_key, sweep_of
+from fedlnl.config.groups import choices_with_key, retired_defaults, sweep_of
 from fedlnl.config.resolve import resolve_settings
-from fedlnl.config.retired import retired_defaults
-from fedlnl.config.sources import LIST_KEYS, PATH_KEYS, Flat, flatten, from_values, from_words, load_yaml
+from fedlnl.config.sources import Flat, flatten, from_values, from_words, load_yaml
 from fedlnl.run_folder import fixed_settings
 
 MAX_RUNS = 10_000
@@ -84,7 +84,7 @@ def _values(key: str, text: Any) -> list[Any]:
         if not 0 < len(numbers) <= MAX_RUNS:
             raise InputError(f"{key}={text} must hold 1 to {MAX_RUNS:,} numbers. It ends before its last bound.")
         return list(numbers)
-    is_list = (key in LIST_KEYS or key.startswith("data.columns.")) and "[" not in text
+    is_list = holds_list(key) and not holds_path(key) and "[" not in text
     if is_list or ("," in text and os.path.exists(text)):  # noqa: PTH110 (Path's raises on a long name)
         return [text]
     if re.fullmatch(r"0,\d+(,0,\d+)*", text) and key.endswith((".rate", ".lr")) and text != "0,1":
@@ -153,7 +153,7 @@ def _name(settings: Settings, swept: Sequence[str]) -> str:
     if settings.federation.server_optimizer == "auto":
         identity.pop("federation.server_optimizer", None)
     for key, value in identity.copy().items():
-        if value and (key in PATH_KEYS or key.startswith(("data.sites.", "data.corrections."))):
+        if value and holds_path(key):
             identity[f"{key} holds"] = [
                 _content(Path(path)) for path in (value if isinstance(value, list) else [value])
             ]

@@ -11,21 +11,13 @@ import yaml
 
 from common.errors import InputError
 from common.files import check_format, read_json, read_text
+from common.setting_keys import may_change
 from fedlnl.config.sources import Flat, flatten
 from fedlnl.reports.published import Published, published_cell
 
 MANIFEST, ERROR_FILE = "sweep.json", "error.txt"
 
 _TUNING = ("method.", "train.")
-_OF_NO_WEIGHT = (
-    "seed",
-    "device",
-    "threads",
-    "runtime.",
-    "federation.evaluate_every",
-    "federation.join_timeout",
-    "federation.train_alone",
-)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -47,10 +39,8 @@ class Result:
 
     def settings(self, tuning: bool) -> Flat:
         """Return what a method may be tuned by, or else what makes the case."""
-        flat = flatten(self.config).items()
-        return {
-            key: each for key, each in flat if key.startswith(_TUNING) == tuning and not key.startswith(_OF_NO_WEIGHT)
-        }
+        flat = {key: each for key, each in flatten(self.config).items() if key.startswith(_TUNING) == tuning}
+        return {key: flat[key] for key in flat if key == "federation.rounds" or not (key == "seed" or may_change(key))}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from server.strategies.fedlnl import FedLNLStrategy
 from server.strategies.fedlnl_linear import FedLNLLinearStrategy
 from server.strategies.fedlnl_plus import FedLNLPlusStrategy
 from server.strategies.flrd import FLRDStrategy
-from server.strategies.gradient_matrix import MatrixStrategy, SAdaptationStrategy
+from server.strategies.gradient_matrix import MatrixStrategy, SAdaptationStrategy, VolMinNetStrategy
 from server.strategies.known_transition import KnownTransitionStrategy
 from server.strategies.rofl import RoFLStrategy
 
@@ -26,6 +26,6 @@ _OWN: dict[str, type[Strategy]] = {
     "known_transition": KnownTransitionStrategy,
     "rofl": RoFLStrategy,
     "s_adaptation": SAdaptationStrategy,
-    "volminnet": MatrixStrategy,
+    "volminnet": VolMinNetStrategy,
 }
 STRATEGIES = registry(_OWN, METHODS, "strategy")

@@ -3,8 +3,8 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,23 +15,32 @@ from torch import Tensor
 
 from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.protocol.messages import ARRAYS, TRAIN, WEIGHTS, Tensors, pack, tensors_in, to_record, to_tensors, values_in
+from common.protocol.messages import (
+    ARRAYS,
+    TRAIN,
+    VALUES,
+    WEIGHTS,
+    Tensors,
+    pack,
+    tensors_in,
+    to_record,
+    to_tensors,
+    values_in,
+)
 from common.protocol.statistics import ArrayForm, ReplyForm, forms_of_weights
+from common.sections import MethodOptions
 from common.seeds import generator
-from common.settings import MethodOptions, Settings
+from common.settings import Settings
 from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, lengthen
 from server.roster import Member
-from server.totals import site_shares, weighted_average
+from server.send import Send
+from server.totals import Total, add_up_replies, site_shares
 from server.verdict import Verdict
 
 logger = logging.getLogger("fedlnl.server")
 
 _MEAN, _PROGRESS = "mean/", "progress"
-
-
-class Send(Protocol):
-    def __call__(self, requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
-        """Return the good replies by site, in site order. If they are `required`, too few of them end the round."""
+_HOOKS_FOR_REPLIES = ("collected_arrays", "absorb", "take_in", "train_reply_form", "aggregate_train")
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class MethodState:
     """All that outlives a round. The loop saves it after each."""
 
     planned_rounds: int
-    """`federation.rounds` at the first start, so that schedules stay put when a run is extended."""
+    """`federation.rounds` at the first start, so that a method's stages stay put when a run is extended."""
     weights: Tensors
     arrays: Tensors
     """The method's named arrays, sent with the weights."""
@@ -58,6 +67,17 @@ class MethodState:
     """Arrays that stay at the server."""
     values: dict[str, Any] = field(default_factory=dict)
     """Anything else that JSON can hold."""
+    extension: Sequence[int] = ()
+    """If the run has gone beyond its plan: the round after which it last did, and the last round of the new plan."""
+
+    @property
+    def schedule(self) -> Sequence[int]:
+        return self.extension or (0, self.planned_rounds)
+
+    def extend_schedule(self, server_round: int, rounds: int) -> None:
+        """A cosine has fallen to almost 0 at its end, so further rounds get one of their own."""
+        if server_round > self.schedule[1]:
+            self.extension = server_round - 1, rounds
 
 
 class Strategy(FlowerStrategy):
@@ -67,6 +87,8 @@ class Strategy(FlowerStrategy):
     """How many networks the method trains. The model is their ensemble."""
     rounds_needed: ClassVar[int | None] = None
     """The default of `federation.rounds`, for a method that is done after so many whatever the data."""
+    needs_single_replies: ClassVar[bool] = False
+    """Otherwise it sees only the total of a round. To override a hook that takes replies says the same."""
 
     state: MethodState
     members: Mapping[str, Member]
@@ -91,6 +113,10 @@ class Strategy(FlowerStrategy):
         """Describe the arrays that sites send back, to be averaged like the weights."""
         return {}
 
+    def summed_arrays(self) -> dict[str, ArrayForm]:
+        """Describe the arrays that sites send back, to be added up for `absorb_total`."""
+        return {}
+
     def collected_arrays(self) -> dict[str, ArrayForm]:
         """Describe the arrays that sites send back for `absorb`."""
         return {}
@@ -99,8 +125,11 @@ class Strategy(FlowerStrategy):
         """Return single values for one site's request."""
         return {}
 
+    def absorb_total(self, server_round: int, total: Total) -> None:
+        """Learn what else the round's total tells, once the weights are averaged."""
+
     def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
-        """Learn what else the replies tell, once the weights are averaged."""
+        """Learn what else the single replies tell, once the weights are averaged."""
 
     def model_weights(self) -> Tensors:
         """Return the weights that are scored and saved."""
@@ -143,11 +172,39 @@ class Strategy(FlowerStrategy):
         """Advance `state` by one round, and return its metrics. A method may call `send` any number of times."""
         config = ConfigRecord({"lr": self.learning_rate(server_round)})
         requests = self.configure_train(server_round, to_record(self.state.weights), config, grid)
-        return self.take_in(server_round, send(requests, self.train_reply_form()))
+        # A `send` that a subclass has wrapped has no `total`.
+        if self._takes_replies() or not isinstance(send, Send):
+            return self.take_in(server_round, send(requests, self.train_reply_form()))
+        total = send.total(requests, self._total_form(self.state.weights))
+        self._advance(server_round, self._take_means(total), list(total.sites.values()))
+        self.absorb_total(server_round, total)
+        return {"train_loss": total.values["loss"], "replies": len(total.sites)}
+
+    def _takes_replies(self) -> bool:
+        overridden = (getattr(type(self), hook) is not getattr(Strategy, hook) for hook in _HOOKS_FOR_REPLIES)
+        return self.needs_single_replies or any(overridden)
+
+    def _total_form(self, weights: Tensors) -> ReplyForm:
+        averaged = self.averaged_arrays()
+        arrays = {WEIGHTS: forms_of_weights(weights), ARRAYS: averaged | self.summed_arrays()}
+        means = WEIGHTS, f"{VALUES}/loss", *(f"{ARRAYS}/{name}" for name in averaged)
+        return ReplyForm(arrays, numbers=("loss",), counts=("rows",), means=means)
+
+    def _take_means(self, total: Total) -> Tensors:
+        """Keep the averaged arrays, and return the averaged weights."""
+        averaged = self.averaged_arrays()
+        self.state.arrays |= {name: each for name, each in total.arrays[ARRAYS].items() if name in averaged}
+        return total.arrays[WEIGHTS] or self.state.weights  # no row was trained on
+
+    def _add_up(self, replies: Mapping[str, Message]) -> Total:
+        form = self._total_form(tensors_in(next(iter(replies.values())).content, WEIGHTS))
+        return add_up_replies(replies, form, self.settings.federation.max_site_share)
 
     def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
         weights, metrics = self.aggregate_train(server_round, replies.values())
         self._advance(server_round, to_tensors(weights), [values_in(each.content)["rows"] for each in replies.values()])
+        if type(self).absorb_total is not Strategy.absorb_total:
+            self.absorb_total(server_round, self._add_up(replies))
         self.absorb(server_round, replies)
         return dict(metrics)
 
@@ -186,17 +243,14 @@ class Strategy(FlowerStrategy):
         ]
 
     def learning_rate(self, server_round: int) -> float:
-        train, planned = self.settings.train, self.state.planned_rounds
+        train, (start, end) = self.settings.train, self.state.schedule
         if train.schedule == "constant":
             return train.lr
-        return train.lr * (1 + math.cos(math.pi * (min(server_round, planned) - 1) / planned)) / 2
+        return train.lr * (1 + math.cos(math.pi * (min(server_round, end) - 1 - start) / (end - start))) / 2
 
     def train_reply_form(self) -> ReplyForm:
-        arrays = {
-            WEIGHTS: forms_of_weights(self.state.weights),
-            ARRAYS: self.averaged_arrays() | self.collected_arrays(),
-        }
-        return ReplyForm(arrays, numbers=("loss",), counts=("rows",))
+        form = self._total_form(self.state.weights)
+        return replace(form, arrays={**form.arrays, ARRAYS: {**form.arrays[ARRAYS], **self.collected_arrays()}})
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -208,14 +262,9 @@ class Strategy(FlowerStrategy):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
         """Average the weights and the method's arrays by N_m / N, where N sums over the sites that replied."""
-        contents = [reply.content for reply in replies]
-        values = [values_in(content) for content in contents]
-        shares = site_shares([each["rows"] for each in values], self.settings.federation.max_site_share)
-        weights = weighted_average([tensors_in(content, WEIGHTS) for content in contents], shares)
-        arrays, averaged = (tensors_in(content, ARRAYS) for content in contents), self.averaged_arrays()
-        self.state.arrays |= weighted_average([{name: each[name] for name in averaged} for each in arrays], shares)
-        loss = float(shares @ [each["loss"] for each in values])
-        return to_record(weights), MetricRecord({"train_loss": loss, "replies": len(contents)})
+        total = self._add_up({str(number): reply for number, reply in enumerate(replies)})
+        metrics = MetricRecord({"train_loss": total.values["loss"], "replies": len(total.sites)})
+        return to_record(self._take_means(total)), metrics
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

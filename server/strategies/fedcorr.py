@@ -17,17 +17,19 @@ from pydantic import PositiveInt
 from common.noise.mixtures import chance_of_low_group
 from common.protocol.messages import ARRAYS, TRAIN, tensors_in, to_record, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm
+from common.sections import MethodOptions, Share
 from common.seeds import generator
-from common.settings import MethodOptions, Share
-from server.roster import MOST_ASKED_AT_ONCE
-from server.strategies.fedavg import Send, Strategy
+from server.send import Send
+from server.strategies.fedavg import Strategy
 
 
 class StageOptions(MethodOptions):
-    passes: PositiveInt
-    first_stage: Share
+    passes: PositiveInt = 5
+    """Passes over the sites in stage 1."""
+    first_stage: Share = 0.2
     """Passes are dropped, down to one, until they fit into this share of the rounds."""
-    clean_limit: Share
+    clean_limit: Share = 0.1
+    """The most noise of a site that counts as clean."""
 
 
 class Plan(NamedTuple):
@@ -47,6 +49,7 @@ class FedCorrStrategy(Strategy):
     """`state.values` holds the plan, and by site the summed dimensions and the noisy ones' estimated noise."""
 
     Options = StageOptions
+    needs_single_replies = True  # it tells the noisy sites from the clean ones
 
     @property
     def options(self) -> StageOptions:
@@ -112,7 +115,5 @@ class FedCorrStrategy(Strategy):
         }
 
     def _ask(self, step: str, sites: Iterable[str], form: ReplyForm, send: Send) -> dict[str, Message]:
-        present, replies = sorted(set(sites) & set(self.members)), dict[str, Message]()
-        for start in range(0, len(present), MOST_ASKED_AT_ONCE):
-            replies |= send(self.query(step, present[start : start + MOST_ASKED_AT_ONCE]), form, required=False)
-        return replies
+        present = sorted(set(sites) & set(self.members))
+        return send(self.query(step, present), form, required=False) if present else {}

@@ -6,13 +6,15 @@ from torch import Tensor
 from common.noise.transition import first_concentration, normalise_rows
 from common.protocol.messages import Tensors
 from common.protocol.statistics import ArrayForm
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 from server.strategies.fedavg import Strategy
 
 
 class PriorOptions(MethodOptions):
-    prior_diagonal: NonNegativeFloat
-    prior_floor: PositiveFloat
+    prior_diagonal: NonNegativeFloat = 50.0
+    """The diagonal of the first concentration matrix, which the paper does not give."""
+    prior_floor: PositiveFloat = 0.001
+    """What is added to all its cells."""
 
 
 class FedLNLStrategy(Strategy):

@@ -1,12 +1,9 @@
 """A noise-corrected linear model at the server: add up the sites' sums, and take a step for every candidate."""
 
-from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from flwr.serverapp import Grid
 from torch import Tensor
@@ -16,12 +13,13 @@ from common.errors import InputError
 from common.linear import solver
 from common.linear.search import Geometry, Search
 from common.linear.solver import MOST_FEATURES, MOST_WEIGHTS
-from common.linear.sums import SLOPES, Sums, add_up
+from common.linear.sums import SLOPES, Sums
 from common.models.classifier import preprocessing
-from common.protocol.messages import ARRAYS, TRAIN, Tensors, tensors_in, to_record
+from common.protocol.messages import ARRAYS, TRAIN, Tensors, to_record
 from common.protocol.statistics import ArrayForm, ReplyForm
-from server.strategies.fedavg import Briefing, Send, Strategy
-from server.totals import site_shares
+from server.send import Send
+from server.strategies.fedavg import Briefing, Strategy
+from server.totals import Total
 
 _SITES_AT_ONCE = 20  # a reply holds a hundred gradients
 
@@ -54,11 +52,13 @@ class FedLNLLinearStrategy(Strategy):
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         """Every site is asked in every round, since a step compares this round's sums with the last one's."""
-        search, answered = self.search, list[str]()
-        parts = self._collect(search, send, answered)
-        if (first := next(parts, None)) is None:
+        total = self._ask(search := self.search, send)
+        if not (rows := total.values["rows"]):
             return {}  # the loop finds that too few have answered
-        sums, rows = add_up(chain([first], parts)), sum(self.members[name].rows for name in answered)
+        arrays, answered = total.arrays[ARRAYS], sorted(total.sites)
+        if "gram" in arrays:
+            self.state.private["gram"] = arrays.pop("gram") / rows
+        sums = Sums(**arrays)
         has_changed = self.state.values.get("sites", answered) != answered
         with using_threads(1):  # so that the last digits do not depend on the number of cores
             search = search.restarted_at(search.trial) if has_changed else search
@@ -70,29 +70,20 @@ class FedLNLLinearStrategy(Strategy):
         self.state.weights = self.model_weights()
         return {"train_loss": float(sums.loss[:, -1].min()) / rows, "replies": len(answered)}
 
-    def _collect(self, search: Search, send: Send, answered: list[str]) -> Iterator[Sums]:
+    def _ask(self, search: Search, send: Send) -> Total:
         """The first round also brings the Gram matrix. It need not cover every site."""
-        names, private = sorted(self.members), self.state.private
-        weights = search.in_units(search.trial, self._deviations)
-        rows = np.array([self.members[name].rows for name in names])
-        by_row = site_shares(rows.tolist(), self.settings.federation.max_site_share) / rows
-        factors, fits = dict(zip(names, by_row, strict=True)), weights.shape[:2]
+        weights, wants_gram = search.in_units(search.trial, self._deviations), "gram" not in self.state.private
+        fits = weights.shape[:2]
         sizes = fits, weights.shape, (*fits, len(SLOPES)), *[search.transitions.shape] * 3
-        shapes = dict(zip(Sums._fields, sizes, strict=True))
-        shapes |= {} if "gram" in private else {"gram": weights.shape[2:3] * 2}
-        form = ReplyForm({ARRAYS: {name: ArrayForm(tuple(shape), "float64") for name, shape in shapes.items()}})
+        shapes = dict(zip(Sums._fields, sizes, strict=True)) | ({"gram": weights.shape[2:3] * 2} if wants_gram else {})
+        arrays = {name: ArrayForm(tuple(shape), "float64") for name, shape in shapes.items()}
         candidates = to_record({"weights": weights, "matrices": search.transitions, "mean": self._mean})
-        for start in range(0, len(names), _SITES_AT_ONCE):
-            asked = names[start : start + _SITES_AT_ONCE]
-            requests = self.requests(TRAIN, asked, to_record(self.state.weights), {"gram": "gram" in shapes})
-            for request in requests:
-                request.content[ARRAYS] = candidates
-            for name, reply in send(requests, form, required=False).items():
-                arrays = {key: each * factors[name] for key, each in tensors_in(reply.content, ARRAYS).items()}
-                if "gram" in arrays:
-                    private["gram"] = private.get("gram", 0) + arrays.pop("gram")
-                answered.append(name)
-                yield Sums(**{key: each * rows.sum() for key, each in arrays.items()})
+        requests = self.requests(TRAIN, self.members, to_record(self.state.weights), {"gram": wants_gram})
+        for request in requests:
+            request.content[ARRAYS] = candidates
+        return send.total(
+            requests, ReplyForm({ARRAYS: arrays}, counts=("rows",)), required=False, at_once=_SITES_AT_ONCE
+        )
 
     @cached_property
     def _geometry(self) -> Geometry:

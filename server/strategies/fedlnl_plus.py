@@ -3,44 +3,51 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from flwr.app import Message
 from flwr.serverapp import Grid
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from common.noise.anchors import AnchorTally, usual_margins
 from common.noise.correction import is_decided, plan_correction
-from common.protocol.messages import ARRAYS, Tensors, tensors_in, values_in
-from common.protocol.statistics import ArrayForm, ReplyForm
-from common.settings import MethodOptions
+from common.protocol.messages import ARRAYS, Tensors
+from common.protocol.statistics import ArrayForm
+from common.sections import Mark, MethodOptions, marked
 from server.optimizer import SERVER_OPTIMIZERS, Progress, ServerOptimizer
 from server.roster import Member
-from server.strategies.fedavg import MethodState, Send, Strategy
-from server.totals import site_shares, weighted_average
+from server.send import Send
+from server.strategies.fedavg import MethodState, Strategy
+from server.totals import Total
 
+_USUAL = SERVER_OPTIMIZERS["stride_and_averaging"]
 _MEMORY = 0.7
 """What a tally is worth a round later: the model has moved on, but one round's sites are too few to go by."""
 
 
 class PlusServerOptions(MethodOptions):
-    warm_up_steps: NonNegativeInt
+    warm_up_steps: NonNegativeInt = 200
     """Steps of plain training, one after another, before anchors mean anything. At most a quarter of the rounds."""
-    smoothing: NonNegativeFloat
+    smoothing: NonNegativeFloat = 3.0
     """How many times the share of scattered wrong labels the training matrix allows for."""
-    mixup: NonNegativeFloat
+    mixup: NonNegativeFloat = 0.7
     """The largest share of another row that is mixed into a row, as a multiple of that allowance."""
+    stride: Annotated[float, Field(ge=1), Mark.RETIRED] = _USUAL.longest_stride
+    averaging: Annotated[NonNegativeFloat, Mark.RETIRED] = _USUAL.averaging
+    freeze_after: Annotated[PositiveFloat, Mark.RETIRED] = 3.0
+    extrapolation: Annotated[float, Field(ge=0, le=5), Mark.RETIRED] = 1.5
+    revival: Annotated[bool, Mark.RETIRED] = True
+    site_matrices: Annotated[bool, Mark.RETIRED] = True
 
 
 @dataclass(frozen=True)
 class Stage:
     name: Literal["warm_up", "trial", "correcting", "plain"] = "warm_up"
     warm_up_rounds: int = 0
-    frozen: bool = False
-    """Whether the model knows single rows. It would agree with their labels, and so talk the correction away."""
+    anchors_fixed: bool = False
+    """Once the model knows single rows, it agrees with their labels, and new anchors would hide the noise."""
 
     @property
     def corrects(self) -> bool:
@@ -50,7 +57,7 @@ class Stage:
         """It takes a third of the rounds that were left, so that a model which it misled can recover."""
         return 3 * (server_round - self.warm_up_rounds) >= rounds - self.warm_up_rounds
 
-    def may_freeze(self, server_round: int) -> bool:
+    def may_fix_anchors(self, server_round: int) -> bool:
         """The correction needs time to take hold: the whole trial, or twice as long as the warm-up."""
         return self.name != "warm_up" and (self.name != "trial" or server_round >= 3 * self.warm_up_rounds)
 
@@ -71,30 +78,26 @@ class FedLNLPlusStrategy(Strategy):
         self.state.values["stage"] = asdict(stage)
 
     def own_optimizer(self) -> ServerOptimizer:
-        usual, given = SERVER_OPTIMIZERS["stride_and_averaging"], self.settings.method.options
-        return ServerOptimizer(given.get("stride", usual.longest_stride), given.get("averaging", usual.averaging))
+        return ServerOptimizer(self.options.stride, self.options.averaging)
 
     def may_memorise(self) -> bool:
-        return self.stage.frozen
+        return self.stage.anchors_fixed
 
     def attach(self, state: MethodState, members: Mapping[str, Member]) -> None:
         super().attach(state, members)
         if "warm" in state.values:  # a checkpoint of format version 1, whose tally has the same fields
             released, state.values = state.values, {}
             self.training_progress = Progress(released["steps"], released["passes"])
-            self.stage = Stage("trial", frozen=released["frozen"]) if released["warm"] else Stage()
+            self.stage = Stage("trial", anchors_fixed=released["frozen"]) if released["warm"] else Stage()
             self._plan()
 
     def initial_arrays(self) -> Tensors:
         return {"usual_margins": torch.ones(len(self.briefing.classes))}
 
-    def collected_arrays(self) -> dict[str, ArrayForm]:
+    def summed_arrays(self) -> dict[str, ArrayForm]:
         classes = len(self.briefing.classes)
-        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in AnchorTally._fields}
+        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in AnchorTally._fields} | {"agreeing": ()}
         return {} if self.stage.name == "plain" else {name: ArrayForm(shape, low=0) for name, shape in shapes.items()}
-
-    def train_reply_form(self) -> ReplyForm:
-        return replace(super().train_reply_form(), counts=("rows", "agreeing"))
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         rounds = self.settings.federation.rounds
@@ -106,23 +109,20 @@ class FedLNLPlusStrategy(Strategy):
         is_due = self.stage.name == "trial" and server_round < rounds and self.stage.is_trial_over(server_round, rounds)
         if is_due and (verdict := self.weigh_evidence()):
             self.stage = replace(self.stage, name="correcting" if verdict.has_evidence else "plain")
-        self.stage = replace(self.stage, frozen=self.stage.may_freeze(server_round) and super().may_memorise())
+        self.stage = replace(
+            self.stage, anchors_fixed=self.stage.may_fix_anchors(server_round) and super().may_memorise()
+        )
         self._plan()
         return metrics
 
-    def absorb(self, server_round: int, replies: Mapping[str, Message]) -> None:
-        if self.stage.name == "plain":
+    def absorb_total(self, server_round: int, total: Total) -> None:
+        if self.stage.name == "plain" or not (fresh := total.arrays[ARRAYS]):
             return
-        values = [values_in(reply.content) for reply in replies.values()]
-        rows = np.array([each["rows"] for each in values])
-        # Plain sums, unless a site's share is capped.
-        weights = site_shares(rows.tolist(), self.settings.federation.max_site_share) * rows.sum() / np.maximum(rows, 1)
-        fresh = weighted_average([tensors_in(reply.content, ARRAYS) for reply in replies.values()], weights)
         # The first round's tally is of a model that has not trained.
         kept = self.state.private if server_round > 2 else {}
-        for name in ("mass", "labelled") if self.stage.frozen else AnchorTally._fields:
+        for name in ("mass", "labelled") if self.stage.anchors_fixed else AnchorTally._fields:
             self.state.private[name] = fresh[name] + _MEMORY * kept.get(name, 0)
-        agreement = sum(each["agreeing"] for each in values) / max(1, rows.sum())
+        agreement = float(fresh["agreeing"]) / max(1, total.values["rows"])
         if (
             self.stage.name == "warm_up"
             and self._is_warm(server_round)
@@ -149,12 +149,12 @@ class FedLNLPlusStrategy(Strategy):
         return self.label_verdict.transition() if self.label_verdict else None
 
     def warnings(self) -> list[str]:
-        warnings, read = [], {"diversity_weight", *PlusServerOptions.model_fields}
-        read |= {"stride", "averaging"} if self.settings.federation.server_optimizer == "auto" else set()
+        warnings, unread = [], set(marked(PlusServerOptions, Mark.RETIRED))
+        unread -= {"stride", "averaging"} if self.settings.federation.server_optimizer == "auto" else set()
         if self.stage.name == "warm_up" or self.training_progress.steps < self.options.warm_up_steps:
             warnings.append(
                 "Training was too short: the estimates of wrong labels cannot be trusted. Raise federation.rounds or "
                 "train.lr, or lower train.weight_decay."
             )
-        idle = sorted(self.settings.method.options.keys() - read)
+        idle = sorted(self.settings.method.options.keys() & unread)
         return warnings + [f"method.{key} no longer has any effect. Leave it out of new runs." for key in idle]

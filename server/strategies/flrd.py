@@ -9,19 +9,20 @@ from flwr.app import Message
 from common.errors import InputError
 from common.protocol.messages import WEIGHTS, Tensors, tensors_in
 from common.protocol.statistics import ReplyForm
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 from server.strategies.fedavg import Briefing, Strategy
 
 _FULL_WEIGHTS = "full_weights"
 
 
 class RewardOptions(MethodOptions):
-    reward: Literal["loss", "accuracy"]
-    """Accuracy is the published one. On a hundred rows it is mostly a tie or chance, so the selector wanders."""
+    reward: Literal["loss", "accuracy"] = "loss"
+    """What the server compares. Accuracy is the published one, but on a hundred rows it is mostly a tie or chance."""
 
 
 class FLRDStrategy(Strategy):
     Options = RewardOptions
+    needs_single_replies = True  # each site's two models are scored
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)

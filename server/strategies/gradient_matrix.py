@@ -2,15 +2,16 @@
 
 from typing import Any, ClassVar
 
-import torch
 from flwr.serverapp import Grid
 from torch import Tensor
 
 from common.noise.transition import Form, first_parameters, normalise_rows, transition_of
-from common.protocol.messages import ARRAYS, Tensors, tensors_in
+from common.protocol.messages import ARRAYS, Tensors
 from common.protocol.statistics import ArrayForm, ReplyForm
-from common.settings import MethodOptions, Share, rounds_in
-from server.strategies.fedavg import Briefing, Send, Strategy
+from common.sections import MethodOptions, Share
+from common.settings import rounds_in
+from server.send import Send
+from server.strategies.fedavg import Briefing, Strategy
 
 _MOST_SITES_COUNTED = 100
 _ADDED_TO_A_ROW = 10  # so that no row of counts is empty, and no cell is frozen at zero
@@ -18,10 +19,17 @@ _ADDED_TO_A_ROW = 10  # so that no row of counts is empty, and no cell is frozen
 
 class FormOptions(MethodOptions):
     form: Form = "softmax"
+    """How free parameters make a matrix."""
+
+
+class SigmoidOptions(MethodOptions):
+    form: Form = "sigmoid"
+    """As in its authors' code. FedLNL's paper describes softmax."""
 
 
 class WarmUpOptions(MethodOptions):
-    warm_up: Share
+    warm_up: Share = 0.1
+    """Plain training before the matrix is counted."""
 
 
 class MatrixStrategy(Strategy):
@@ -34,6 +42,9 @@ class MatrixStrategy(Strategy):
     def initial_arrays(self) -> Tensors:
         return {"parameters": first_parameters(self.class_count, self.form)}
 
+    def site_values(self, site: str) -> dict[str, Any]:
+        return {"form": self.form}
+
     def averaged_arrays(self) -> dict[str, ArrayForm]:
         return {"parameters": ArrayForm((self.class_count,) * 2)}
 
@@ -41,11 +52,15 @@ class MatrixStrategy(Strategy):
         return transition_of(self.state.arrays["parameters"], self.form)
 
 
+class VolMinNetStrategy(MatrixStrategy):
+    Options = SigmoidOptions
+
+
 class SAdaptationStrategy(MatrixStrategy):
     Options = WarmUpOptions
 
     def site_values(self, site: str) -> dict[str, Any]:
-        return {"adapting": self.state.values.get("adapting", False)}
+        return super().site_values(site) | {"adapting": self.state.values.get("adapting", False)}
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         metrics = super().play_round(server_round, grid, send)
@@ -55,10 +70,10 @@ class SAdaptationStrategy(MatrixStrategy):
         return metrics
 
     def _start_from_confusions(self, send: Send) -> None:
-        counts = torch.full((self.class_count,) * 2, _ADDED_TO_A_ROW / self.class_count)
         form = ReplyForm({ARRAYS: {"counts": ArrayForm((self.class_count,) * 2, low=0)}})
         sites = self.draw_sites(self.members, _MOST_SITES_COUNTED, "count")
-        for reply in send(self.query("count", sites), form).values():
-            counts += tensors_in(reply.content, ARRAYS)["counts"]
+        counts = (
+            send.total(self.query("count", sites), form).arrays[ARRAYS]["counts"] + _ADDED_TO_A_ROW / self.class_count
+        )
         self.state.arrays["parameters"] = normalise_rows(counts).log()
         self.state.values["adapting"] = True

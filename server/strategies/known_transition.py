@@ -8,7 +8,7 @@ from torch import Tensor
 
 from common.errors import InputError
 from common.protocol.messages import Tensors
-from common.settings import MethodOptions
+from common.sections import MethodOptions
 from server.matrix_file import read_matrix
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState, Strategy
@@ -16,6 +16,7 @@ from server.strategies.fedavg import Briefing, MethodState, Strategy
 
 class MatrixOptions(MethodOptions):
     path: Path | None = None
+    """A matrix file. Without one, the matrix that the scenario used."""
 
 
 class KnownTransitionStrategy(Strategy):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from common.errors import InputError
 from common.protocol.messages import ARRAYS, tensors_in
 from common.protocol.statistics import ArrayForm
-from common.settings import Auto, MethodOptions, Share
+from common.sections import Auto, MethodOptions, Share
 from server.roster import Member
 from server.strategies.fedavg import MethodState, Strategy
 
@@ -18,8 +18,8 @@ _USUAL_FORGET_RATE = 0.2
 
 
 class ForgetOptions(MethodOptions):
-    forget_rate: Auto | Share
-    """The share of each batch that is dropped. With `auto`, the method is told `noise.rate` where there is one."""
+    forget_rate: Auto | Share = "auto"
+    """The share of each batch that is dropped. `auto` is `noise.rate`, or else 0.2."""
 
 
 def merge_centroids(old: Tensor, by_site: Tensor) -> Tensor:
@@ -33,6 +33,7 @@ def merge_centroids(old: Tensor, by_site: Tensor) -> Tensor:
 
 class RoFLStrategy(Strategy):
     Options = ForgetOptions
+    needs_single_replies = True  # a centroid's weight depends on the centroid
 
     def attach(self, state: MethodState, members: Mapping[str, Member]) -> None:
         if "centroids" not in state.arrays:

@@ -1,16 +1,20 @@
+import runpy
+from itertools import permutations
 from pathlib import Path
 
 import pytest
+import yaml
 from hydra import compose, initialize_config_dir
 from support import PROJECT, settings
 
 from client.trainers import TRAINERS
 from common.errors import InputError
 from common.models.architectures import ARCHITECTURES
-from fedlnl.config.groups import GROUPS, options
+from common.setting_keys import GROUPS
+from fedlnl.config.groups import options
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import flatten, from_words
-from fedlnl.run_folder import default_folder
+from fedlnl.run_folder import default_folder, write_config
 from server.strategies import STRATEGIES
 
 
@@ -31,12 +35,38 @@ def test_every_choice_has_its_code():
     assert options("model") == sorted([*ARCHITECTURES, "timm", "transformers"])
 
 
-def test_every_key_is_in_the_manual():
+def test_the_reference_is_up_to_date_and_has_every_key():
     manual = (PROJECT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    regenerated = runpy.run_path(PROJECT / "docs" / "write_reference.py")["with_tables"](manual)
+    assert manual == regenerated, "run: python docs/write_reference.py"
     for group in GROUPS:
         for name in options(group):
             keys = [key for key in flatten(settings(f"{group}={name}").as_dict()) if not key.endswith(".name")]
             assert [key for key in (name, *keys) if f"`{key}`" not in manual] == []
+
+
+def test_a_choice_s_file_holds_no_default():
+    for group in GROUPS:
+        for path in (PROJECT / "conf" / group).glob("*.yaml"):
+            assert yaml.safe_load(path.read_text(encoding="utf-8")) == {"name": path.stem}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), permutations(["fedlnl_plus", "fedlnl", "dividemix", "volminnet", "fedlnl_g"], 2)
+)
+def test_another_method_takes_no_value_from_a_stored_one(tmp_path, before, after):
+    write_config(tmp_path / "config.yaml", settings("data=cifar10", f"method={before}"))
+    replaced = resolve_settings(from_words([f"method={after}"]), tmp_path / "config.yaml")
+    assert replaced == settings("data=cifar10", f"method={after}")
+
+
+def test_the_keys_beside_method_auto_are_those_of_fedlnl_plus(tmp_path):
+    text = "method: {name: auto, diversity_weight: 0.5}\n"
+    weights = [
+        from_yaml(tmp_path, text, *words).method.options["diversity_weight"]
+        for words in ([], ["method=fedlnl_plus"], ["method=fedlnl"])
+    ]
+    assert weights == [0.5, 0.5, 0.01]
 
 
 @pytest.mark.parametrize(

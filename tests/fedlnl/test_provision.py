@@ -3,11 +3,14 @@ import stat
 
 import pytest
 import yaml
+from deployment import Deployment
 from support import as_file, blobs, draft, people, read_rows, settings, train_sites, write_table
 
 from common.errors import InputError
+from fedlnl.config.sources import from_words
 from fedlnl.datasets.split import write_split
 from fedlnl.deploy.provision import OwnCertificate, add_site, provision, revoke_site
+from fedlnl.deploy.server import run_server
 from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
 from fedlnl.transport.registry import Registry
@@ -116,3 +119,11 @@ def test_a_split_trains_from_its_files_and_its_truth_shows_the_noise(tmp_path, k
     assert given.keys() == truth.keys()
     assert sum(given[name] != truth[name] for name in truth) / len(truth) == pytest.approx(0.2, abs=0.07)
     assert run.accuracy > 0.8
+
+
+@pytest.mark.parametrize("word", ["data.holdout=0.3", "data.group=ward", "data.label=other", "data.classes=well,ill"])
+def test_a_server_refuses_to_change_what_the_sites_bundles_fix(tmp_path, word):
+    federation = Deployment(tmp_path)
+    with pytest.raises(InputError, match=f"{word.partition('=')[0]} is fixed in the sites' bundles.*provision again"):
+        run_server(federation.bundles / "server", from_words([word]), federation.run, None)
+    assert not federation.run.exists()

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from flwr.app import Message
 from sklearn.metrics import average_precision_score, roc_auc_score
 from support import as_file, blobs, draft, model_bytes, people, read_rows, train, train_sites, trainer, write_table
 
@@ -18,12 +17,15 @@ from common.data.rows import Rows
 from common.files import read_json, write_json
 from common.protocol.messages import pack
 from common.scores.tally import ScoreTally
+from common.settings import FederationSettings
 from common.wording import LABELS_ALONE
 from fedlnl.cli.results import predict
 from fedlnl.reports.closing import closing_summary
+from fedlnl.runtimes.local import InProcessGrid
 from fedlnl.sweeps.report import write_sweep_report
-from server.delivery import Finish
+from server.delivery import Delivery
 from server.roster import Member
+from server.send import Send
 from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 
@@ -125,18 +127,23 @@ def test_warnings_reach_every_page_as_text_and_no_evidence_is_no_all_clear(tmp_p
 
 
 def serve(record, name, right):
-    """Start a server's finish again, with one of two sites there. Return the totals, pooled scores and warnings."""
+    """Start a server's delivery again, with one of two sites there. Return the totals, pooled scores and warnings."""
+    InProcessGrid(1, None)  # gives messages their run
     member, tally, scores = Member(name, 1, 90, "", held_out=10), ScoreTally.empty(2), SiteScores(2, 1)
     tally.add_rows(np.int64(np.arange(10) < right), np.float32([[0.2, 0.8]] * 10))
-    values = {"flagged": 0, "wrong_share": 0.0, "unseen": True}
+    values = dict.fromkeys(("flagged", "wrong_share", "corrected", "confirmed", "excluded", "skipped"), 0) | {
+        "unseen": True
+    }
     reply = pack(values, tally={key: torch.tensor(each).int() for key, each in tally._asdict().items()})
     roster = SimpleNamespace(members={name: member}, expected=lambda: ["a", "b"], refresh=lambda: None)
 
-    def ask(timeout, requests, form, note):
-        note(member, Message(reply, reply_to=requests[0]))
-
-    finish = Finish(roster, pack(), scores, ask, lambda: [f"when {name} was in"])
-    return finish.with_whoever_comes(record, 3, timeout=0.05), scores.pooled(), finish.warnings
+    link = SimpleNamespace(
+        address=lambda requests: [(member, each) for each in requests],
+        exchange=lambda *_: [(member, SimpleNamespace(content=reply))],
+    )
+    send = Send(link, FederationSettings(finish_timeout=0.05), 3, {})
+    delivery = Delivery(roster, pack(), scores, send, lambda: [f"when {name} was in"])
+    return delivery.to_whoever_comes(record), scores.pooled(), delivery.warnings
 
 
 def test_a_late_site_adds_to_the_scores_and_one_that_returns_counts_once(tmp_path):

@@ -1,4 +1,5 @@
 import errno
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from common.errors import FedLNLError, InputError
 from common.protocol.messages import pack, values_in
 from common.protocol.statistics import ReplyForm
 from server.checkpoints import CheckpointFolder
+from server.send import Send
 from server.strategies import STRATEGIES, Strategy
 
 
@@ -92,8 +94,11 @@ def test_a_site_out_of_memory_names_the_setting_and_loses_no_round(tmp_path, fou
 
 
 def test_asking_the_sites_in_turns_misses_none(tmp_path, four_rounds, monkeypatch):
-    for module in ("roster", "finish"):
-        monkeypatch.setattr(f"server.{module}.MOST_ASKED_AT_ONCE", 2)
+    monkeypatch.setattr("server.roster.MOST_ASKED_AT_ONCE", 2)
+    stream = Send.stream
+    monkeypatch.setattr(
+        Send, "stream", lambda self, requests, check, *rest: stream(self, requests, check, *rest[:1], at_once=2)
+    )
     sites = train(tmp_path, "federation.rounds=4").summary["details"]["sites"]
     assert [site["flagged"] is None for site in sites.values()] == [False] * 3
     assert_same_run(tmp_path, four_rounds)
@@ -219,3 +224,20 @@ def test_a_method_with_site_state_and_a_second_exchange_resumes(tmp_path, monkey
     train(tmp_path, "method=fedavg", "federation.rounds=6")
     assert [(m["visits"], m["sum"]) for m in metrics(tmp_path)] == [(1, 1), (2, 3), (3, 6), (4, 10), (5, 15), (6, 21)]
     assert len(list((tmp_path / "checkpoint" / "sites" / "site-1").rglob("*.safetensors"))) == 4
+
+
+def test_an_extended_cosine_run_trains_on_and_resumes(tmp_path, monkeypatch):
+    words, save = ("method=fedavg", "noise=none", "train.schedule=cosine", "train.lr=0.0003"), CheckpointFolder.save
+    planned = train(tmp_path / "planned", *words, "federation.rounds=16")
+    short = train(tmp_path / "whole", *words, "federation.rounds=8")
+    shutil.copytree(tmp_path / "whole", tmp_path / "broken")
+    extended = train(tmp_path / "whole", *words, "federation.rounds=16")
+    assert short.accuracy + 0.05 < extended.accuracy == pytest.approx(planned.accuracy, abs=0.02)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(CheckpointFolder, "save", lambda self, each: 1 / (12 - each.rounds) and save(self, each))
+        with pytest.raises(ZeroDivisionError):
+            train(tmp_path / "broken", *words, "federation.rounds=16")
+    assert model_bytes(train(tmp_path / "broken", *words, "federation.rounds=16").folder) == model_bytes(
+        extended.folder
+    )

@@ -1,0 +1,152 @@
+"""How the server asks its sites: for a total, or for single replies. Only sound replies get through."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from flwr.app import ConfigRecord, Message, RecordDict
+
+from common.errors import FedLNLError
+from common.protocol import messages
+from common.protocol.messages import values_in
+from common.protocol.statistics import ReplyForm
+from common.settings import FederationSettings
+from server.link import Link, Place
+from server.roster import MOST_ASKED_AT_ONCE, Member
+from server.totals import Aggregator, Total, add_up_replies
+
+logger = logging.getLogger("fedlnl.server")
+
+Check = Callable[[Member, RecordDict], str | None]
+"""Says what is wrong with a reply, if anything."""
+
+
+class TooFewReplies(FedLNLError):
+    """A round fell short of `federation.min_replies`."""
+
+
+@dataclass
+class Send:
+    """Each call is one exchange. This one is for questions that change no state, and that need no quorum."""
+
+    link: Link
+    federation: FederationSettings
+    server_round: int
+    accepted: dict[str, tuple[int, int]]
+    """Each site's last accepted round and step, from whose state it goes on."""
+
+    def __call__(self, requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
+        """Return the single replies by site, in site order. If they are `required`, too few of them end a round."""
+        replies = self.stream(requests, partial(fault_in, form), required)
+        return dict(sorted((member.name, reply) for member, reply in replies if reply is not None))
+
+    def total(
+        self,
+        requests: Sequence[Message],
+        form: ReplyForm,
+        required: bool = True,
+        check: Check = lambda *_: None,
+        at_once: int = MOST_ASKED_AT_ONCE,
+    ) -> Total:
+        """Return the total of what `form` declares. `check` may refuse a reply that has that form."""
+        if "rows" in form.counts and (cap := self.federation.max_site_share) < 1:
+            # Who is capped depends on who replies, so here the server has to weight them.
+            return add_up_replies(self(requests, form, required), form, cap)
+        members = [member for member, _ in self.link.address(requests)]
+        asked_rows, aggregator = sum(each.rows for each in members), Aggregator(form, (each.name for each in members))
+        for request in requests if form.means else ():
+            request.content[messages.WEIGHTING] = ConfigRecord({"means": list(form.means), "rows": asked_rows})
+
+        def fault(member: Member, reply: RecordDict) -> str | None:
+            if not form.means:
+                return fault_in(form, member, reply) or check(member, reply)
+            return (
+                fault_in(ReplyForm(counts=("rows",)), member, reply)
+                or fault_in(form.weighted(values_in(reply)["rows"] / asked_rows), member, reply)
+                or check(member, reply)
+            )
+
+        answered_rows = 0
+        for member, reply in self.stream(requests, fault, required, at_once):
+            aggregator.receive(member.name, reply.content if reply else None)
+            answered_rows += values_in(reply.content)["rows"] if reply and form.means else 0
+        return aggregator.total(answered_rows / asked_rows if form.means else 1)
+
+    def stream(
+        self, requests: Sequence[Message], check: Check, required: bool = False, at_once: int = MOST_ASKED_AT_ONCE
+    ) -> Iterator[tuple[Member, Message | None]]:
+        """Yield each site as it replies, with None if it is left out. Many sites are asked in turns."""
+        addressed, place = self.link.address(requests), self._next_place()
+        for start in range(0, len(addressed), at_once):
+            turn = addressed[start : start + at_once]
+            for member, reply in self.link.exchange(turn, place, self.accepted, self.federation.round_timeout):
+                if fault := reply if isinstance(reply, str) else check(member, reply.content):
+                    logger.warning("Round %d: %s is left out: %s", self.server_round, member.name, fault)
+                self._note(member.name, fault or reply)
+                yield member, None if fault or isinstance(reply, str) else reply
+        self._end(required)
+
+    def _next_place(self) -> Place:
+        return self.server_round, 0, 0
+
+    def _note(self, site: str, outcome: Message | str) -> None:
+        return
+
+    def _end(self, required: bool) -> None:
+        return
+
+
+@dataclass
+class RoundSend(Send):
+    """What a strategy gets for one attempt at a round. It numbers the steps, and holds them to the quorum."""
+
+    attempt: int = 0
+    _steps: list[dict[str, str]] = field(default_factory=list)
+    """For each exchange, its sites' faults; an empty one for a sound reply."""
+
+    def check_quorum(self) -> None:
+        """For the whole round, in which one sound reply is enough for a site to count."""
+        outcomes = [each for step in self._steps for each in step.items()]
+        self._require(dict(outcomes) | {site: "" for site, fault in outcomes if not fault})
+
+    def _next_place(self) -> Place:
+        self._steps.append({})
+        return self.server_round, self.attempt, len(self._steps)
+
+    def _note(self, site: str, outcome: Message | str) -> None:
+        self._steps[-1][site] = outcome if isinstance(outcome, str) else ""
+        if isinstance(outcome, Message):
+            self.accepted.pop(site, None)
+            if values_in(outcome.content).get(messages.KEEPS_STATE):
+                self.accepted[site] = self.server_round, len(self._steps)
+        elif outcome.startswith(messages.OUT_OF_MEMORY) and not self.link.roster.is_open:
+            # To go on without the site would quietly change a rehearsal's result.
+            raise FedLNLError(f"Round {self.server_round} stopped at {site}: {outcome}. No finished round is lost.")
+
+    def _end(self, required: bool) -> None:
+        if required:
+            self._require(self._steps[-1])
+
+    def _require(self, outcomes: dict[str, str]) -> None:
+        roster, faults = self.link.roster, {site: fault for site, fault in sorted(outcomes.items()) if fault}
+        good, needed = len(outcomes) - len(faults), min(len(outcomes), self.federation.quorum(len(roster.expected())))
+        if good < needed:
+            raise TooFewReplies(_shortfall(self.server_round, good, faults, needed, roster.is_open))
+
+
+def fault_in(form: ReplyForm, member: Member, reply: RecordDict) -> str | None:
+    return form.fault(reply, member.rows + member.held_out)
+
+
+def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:
+    site, fault = next(iter(faults.items()))
+    diverged = "NaN" in fault or "values outside" in fault
+    sentences = [
+        f"Round {server_round} has too few good replies: {good}, and federation.min_replies is {needed}.",
+        f"{site} was left out: {fault}.",
+        "If training diverged, lower train.lr." * diverged,
+        "Fix the cause, and run the same command again." * (not diverged and not repeated),
+        f"The checkpoint of round {server_round - 1} is intact." * (server_round > 1 and not repeated),
+    ]
+    return " ".join(filter(None, sentences))
