@@ -5,17 +5,18 @@ from itertools import compress
 
 import torch
 from torch import nn
+from torch.optim.sgd import sgd
 
 from common.settings import TrainSettings
 
 
 class ReusedSGD:
-    """PyTorch's fused SGD kernel without its Optimizer class, which takes seconds to import and adds to every step."""
+    """PyTorch's functional SGD, without its Optimizer class, which takes seconds to import and adds to every step."""
 
     def __init__(self, network: nn.Module, settings: TrainSettings) -> None:
         self._settings, self._lr, self._parameters = settings, settings.lr, list(network.parameters())
         self._values = [parameter.detach() for parameter in self._parameters]
-        self._velocities = [torch.zeros_like(values) for values in self._values] if settings.momentum else []
+        self._velocities = [torch.zeros_like(values) for values in self._values]
 
     def restart(self, lr: float) -> None:
         self._lr = lr
@@ -25,17 +26,18 @@ class ReusedSGD:
     def step(self) -> None:
         gradients = [parameter.grad for parameter in self._parameters]
         used = [gradient is not None for gradient in gradients]  # a backbone may have layers that it skips
-        torch._fused_sgd_(
+        sgd(
             list(compress(self._values, used)),
             [gradient for gradient in gradients if gradient is not None],
-            list(compress(self._velocities, used)),
+            [*compress(self._velocities, used)],
             lr=self._lr,
             momentum=self._settings.momentum,
             weight_decay=self._settings.weight_decay,
             dampening=0,
             nesterov=False,
             maximize=False,
-            is_first_step=False,
+            foreach=False,
+            fused=True,
         )
 
     def zero_grad(self) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 check_packages(("common",))
 
-from common.noise.transition import fedlnl_step, first_concentration, judge_labels, normalise_rows  # noqa: E402
+from common.noise.transition import fedlnl_step, first_concentration, label_posterior, normalise_rows  # noqa: E402
 
 __all__ = ["FedLNL", "FedLNLLoss", "rank_labels"]
 
@@ -129,7 +129,10 @@ def rank_labels(logits: Tensor, labels: Tensor, transition: Tensor | Message) ->
             _belief_in(transition.content, "The request lacks the belief: use the FedLNL strategy.")
         )
     given = torch.as_tensor(labels).long().cpu()
-    scores, predicted = judge_labels(torch.as_tensor(logits).detach().float().cpu().softmax(1), transition.cpu(), given)
+    probs = torch.as_tensor(logits).detach().float().cpu().softmax(1)
+    # A learned matrix is nearly zero in most cells. Unsoftened, it would take every unusual mistake for a right label.
+    posterior, _ = label_posterior(probs, (transition.cpu() / 2 + 0.5 / len(transition)).T[given])
+    scores, predicted = posterior.gather(1, given[:, None])[:, 0].nan_to_num(), probs.argmax(1)
     columns = {
         "id": torch.arange(len(given)),
         "is_label_issue": (scores < 0.5) & (predicted != given),

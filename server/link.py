@@ -2,6 +2,7 @@
 
 import math
 import time
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flwr.app import ConfigRecord, Message
@@ -23,8 +24,8 @@ class Link:
     def __init__(self, grid: Grid, roster: Roster, job: Job) -> None:
         self.grid, self.roster = grid, roster
         self.bytes_down = self.bytes_up = 0
-        self.job_id, self.scaling = "", messages.to_record({})
-        """Both are set before round 1."""
+        self.job_id, self.scaling = uuid.uuid4().hex, messages.to_record({})
+        """The loop replaces both with the run's own, before round 1."""
         self._job = ConfigRecord({"json": job.model_dump_json(exclude_unset=True)})
 
     def address(self, requests: Iterable[Message]) -> list[tuple[Member, Message]]:

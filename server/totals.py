@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,8 +42,9 @@ class Aggregator:
     def add(self, site: str, reply: RecordDict, mean_factor: float = 1, sum_factor: float = 1) -> None:
         form, values = self._form, values_in(reply)
         for group, names in form.arrays.items():
+            record: Any = reply.get(group)  # `array_records` would make a cycle, which keeps the reply in memory
             for name in names:
-                part = view_of(reply.array_records[group][name])
+                part = view_of(record[name])
                 if (factor := mean_factor if is_mean(form.means, group, name) else sum_factor) != 1:
                     part = weigh(part, factor)
                 total = self._arrays.get((group, name))

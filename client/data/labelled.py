@@ -64,7 +64,7 @@ def read_checked(path: Path, data: DataSettings, site: str) -> Labelled:
 def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems, thorough: bool = False) -> Labelled:
     """Read all that can be read, and add what is wrong to `problems`.
 
-    Unless `thorough`, an error in the labels is raised before the slow work of loading the rows.
+    Unless `thorough`, an error in the labels is raised before the slow work of decoding a file for each row.
     """
     classes, kind = data.classes or [], FILE_KINDS[data.name]
     found = kind.index(path, data, site, problems)
@@ -78,7 +78,7 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
     skipped = dict.fromkeys(np.flatnonzero(labels == _BLANK).tolist(), "the label is blank")
     given = _read_given(found, data, site, names, labels >= 0, problems) if site == "path" else None
 
-    if not thorough:
+    if not (thorough or kind.is_one_file):
         problems.raise_first(_ADVICE)
     rows, faults = kind.load(found, data, labels)
     skipped |= {row: fault for row, fault in faults.items() if labels[row] >= 0}

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from common.noise import anchors
+from common.noise.transition import label_posterior
 
 _LEAST_GAIN = 8.0
 """A likelihood ratio of 3,000. Real tables with right labels pass the textbook 2 easily."""
@@ -56,7 +57,7 @@ class Account:
 
     def posterior(self, logits: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the (N, K) chances of the true classes. `columns` holds the chances of each row's label by class."""
-        return anchors.row_shares(_softmax(self.slope * logits + self.bias) * columns)
+        return label_posterior(_softmax(self.slope * logits + self.bias), columns)[0]
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ Nothing here reads a value back from the device, so a GPU never waits for the ho
 """
 
 import math
-from typing import Literal
+from typing import Literal, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Form = Literal["sigmoid", "softmax"]
+Values = TypeVar("Values", Tensor, np.ndarray)
 
 _FLOOR = 1e-12
 # torch refuses a zero concentration, and decay takes a cell that is never counted towards zero.
@@ -29,6 +31,16 @@ def normalise_rows(matrix: Tensor) -> Tensor:
     totals = matrix.sum(1, keepdim=True)
     identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
     return torch.where(totals > 0, matrix / totals, identity)
+
+
+def label_posterior(probs: Values, columns: Values) -> tuple[Values, Values]:
+    """Return the (N, K) chances of the true classes given the labels, and the (N, 1) chances of those labels.
+
+    `columns` holds each row's column of the transition matrix. They may be tensors or NumPy arrays.
+    """
+    joint = probs * columns
+    likelihoods = joint.sum(1)[:, None]
+    return joint / likelihoods, likelihoods
 
 
 def corrected_loss(probs: Tensor, transition: Tensor, labels: Tensor) -> Tensor:
@@ -102,22 +114,6 @@ def first_parameters(class_count: int, form: Form) -> Tensor:
     """Return parameters that keep about half of each class and spread the rest evenly, as VolMinNet's do."""
     parameters = torch.full((class_count, class_count), -math.log(class_count - 1))
     return parameters if form == "sigmoid" else transition_of(parameters, "sigmoid").log()
-
-
-def label_posterior(probs: Tensor, transition: Tensor, labels: Tensor) -> Tensor:
-    """Return the chance of each true class given the input and its label, shape (N, K).
-
-    The matrix is mixed half and half with the uniform one. A learned matrix is nearly zero in most cells, and would
-    otherwise declare every unusual mistake impossible, and so its label right.
-    """
-    softened = transition / 2 + 0.5 / len(transition)
-    joint = probs * softened.T[labels]
-    return joint / joint.sum(1, keepdim=True)
-
-
-def judge_labels(probs: Tensor, transition: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the chance that each label is true, and the predicted class."""
-    return label_posterior(probs, transition, labels).gather(1, labels[:, None])[:, 0].nan_to_num(), probs.argmax(1)
 
 
 def transition_error(learned: Tensor, realised: Tensor) -> float:

@@ -103,7 +103,7 @@ def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> Non
     reply[VALUES] = ConfigRecord(
         values | {name: values[name] * share for name in values if is_mean(means, VALUES, name)}
     )
-    for group in list(reply.array_records):
+    for group in list(reply):
         arrays = tensors_in(reply, group)
         if names := [name for name in arrays if is_mean(means, group, name)]:
             reply[group] = to_record(

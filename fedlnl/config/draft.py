@@ -84,7 +84,7 @@ def _classes(profiles: Sequence[Profile], notes: list[str]) -> list[str]:
 def _agree_on_columns(profiles: Sequence[Profile], draft: Draft) -> None:
     """Take the first site's names for the label and the id, and map the other sites' onto them."""
     for key, option in (("label", "--label"), ("id", "--id")):
-        named = [(profile, name) for profile in profiles if (name := getattr(profile, f"{key}named_column"))]
+        named = [(profile, name) for profile in profiles if (name := getattr(profile, f"{key}_column"))]
         if not named or (FILE_KINDS[profiles[0].kind].is_one_file and len(named) < len(profiles)):
             continue
         draft.data[key] = shared = named[0][1]

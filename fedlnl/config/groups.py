@@ -39,7 +39,9 @@ def defaults_for(choices: Mapping[str, str]) -> dict[str, Any]:
     for group, name in choices.items():
         if name not in options(group):
             raise InputError(f'There is no {group} "{name}". {suggest(name, options(group))}')
-    foreign = {group: {"name": name} for group, name in choices.items() if name not in _own_options(group)}
+    foreign: dict[str, Any] = {
+        group: {"name": name} for group, name in choices.items() if name not in _own_options(group)
+    }
     preset = _compose(tuple(sorted(each for each in choices.items() if each[0] not in foreign))) | foreign
     for_method = preset.get("by_method", {}).get(preset["method"]["name"], {})
     defaults = {key: preset.get(key, default) for key, default in keys_of(Settings).items()}

@@ -33,8 +33,8 @@ def pack_content(content: RecordDict, bodies: dict[tuple[int, ...], ArrayRecord]
 
 
 def unpack_content(content: RecordDict) -> RecordDict:
-    head = json.loads(str(content.config_records["head"]["json"]))
-    joined, offset = memoryview(content.array_records["body"]["joined"].data), 0
+    packed: Any = content  # its typed views would make a cycle, which keeps the arrays in memory
+    head, joined, offset = json.loads(packed["head"]["json"]), memoryview(packed["body"]["joined"].data), 0
     unpacked = RecordDict({name: ConfigRecord(values) for name, values in head["values"].items()})
     for name, arrays in head["arrays"].items():
         unpacked[name] = record = ArrayRecord()

@@ -1,19 +1,23 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from support import as_file, blobs, metrics, model_bytes, model_for, pictures, settings, train, trainer
+from support import as_file, blobs, metrics, model_for, pictures, read_rows, settings, train, trainer
 
 from client.batches import Batch, Source, epoch_batches
 from client.optimizers import fresh_optimizer
 from client.trainers import TRAINERS
+from client.training import Descent
+from common.data.encoding import Encoding
 from common.data.rows import Rows
 from common.devices import uses_bfloat16
 from common.kinds.image.augmentation import ShiftAndFlip
 from common.models.classifier import Classifier
 from common.models.saved_model import SavedModel
 from common.noise.transition import diversity
+from common.settings import ModelSettings
 
 
 @pytest.mark.parametrize(("scale", "weight"), [("batch", 0.5), ("paper", 0.5 * 20 / 5)])
@@ -116,20 +120,54 @@ def test_sites_with_one_row_or_one_class_train(tmp_path, method, split):
 
 
 @pytest.mark.parametrize(
-    "word",
+    ("words", "reference"),
     [
-        "train.augment=false",
-        "train.optimizer=adam",
-        "train.weight_decay=0.1",
-        "train.momentum=0",
-        "train.schedule=cosine",
-        "precision=bf16",
-        "seed=1",
+        ("train.momentum=0.9", partial(torch.optim.SGD, momentum=0.9)),
+        ("train.momentum=0", torch.optim.SGD),
+        ("train.weight_decay=0.1", partial(torch.optim.SGD, momentum=0.9, weight_decay=0.1)),
+        ("train.optimizer=adam train.momentum=0.5", partial(torch.optim.Adam, betas=(0.5, 0.999))),
+        ("train.optimizer=adamw train.weight_decay=0.3", partial(torch.optim.AdamW, weight_decay=0.3)),
     ],
 )
-def test_a_setting_takes_effect(tmp_path, word):
-    data = (*as_file(tmp_path, pictures(12)), "model=cnn")
-    assert model_bytes(train(tmp_path / "a", *data).folder) != model_bytes(train(tmp_path / "b", *data, word).folder)
+def test_a_visit_steps_as_pytorch_s_own_optimiser_would(words, reference):
+    site = trainer("method=fedavg", "model=linear", *words.split())
+    network, (batch,) = copy.deepcopy(site.classifier.network), site.shuffler.epoch(site.source)
+    batch, optimizer = batch._replace(inputs=batch.inputs / 2550), reference(network.parameters(), lr=0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(network(batch.inputs), batch.labels).backward()
+        optimizer.step()
+    Descent(site.visit).run([batch] * 3, site.batch_loss)
+    torch.testing.assert_close(site.classifier.network.state_dict(), network.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("words", "is_moved"),
+    [
+        ("model=cnn", True),
+        ("model=cnn train.augment=false", False),
+        ("model=mlp", False),
+        ("model=mlp train.augment=true", True),
+    ],
+)
+def test_images_are_moved_for_a_convolutional_model_unless_the_settings_differ(words, is_moved):
+    site = trainer("method=fedavg", *words.split())
+    (batch,) = site.shuffler.epoch(site.source)
+    assert torch.equal(batch.inputs, site.classifier.preprocess(site.source.stored(batch.rows))) != is_moved
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_logits_have_the_digits_of_their_precision(precision):
+    logits = Classifier(
+        ModelSettings(name="mlp"), Encoding(input_shape=(3,)), 4, torch.device("cpu"), precision
+    ).logits(torch.randn(5, 3))
+    assert torch.equal(logits, logits.bfloat16().float()) == (precision == "bf16")
+
+
+def test_another_seed_deals_other_rows_to_a_site(tmp_path):
+    folders = (train(tmp_path / str(seed), f"seed={seed}", "federation.rounds=1").folder for seed in (0, 1))
+    first, second = ({line["id"] for line in read_rows(each / "sites/site-0/label_issues.csv")} for each in folders)
+    assert len(first & second) / len(first) == pytest.approx(1 / 3, abs=0.1)
 
 
 def test_the_model_folder_alone_predicts_as_the_run_reported(tmp_path):

@@ -41,7 +41,7 @@ def on_disk(folder, family, processor, input_size="auto", **config):
 
 
 def fetch(model, stored_side=8):
-    return fetch_backbone(describe_backbone(model, (stored_side, stored_side, 3)), model)
+    return fetch_backbone(describe_backbone(model, Encoding(input_shape=(stored_side, stored_side, 3))), model)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -67,7 +67,7 @@ def test_features_are_what_the_familys_own_head_reads(tmp_path, family):
     ],
 )
 def test_the_image_processor_gives_side_and_interpolation(tmp_path, family, processor, side, interpolation):
-    spec = describe_backbone(on_disk(tmp_path, family, processor)[1], (8, 8, 3))
+    spec = describe_backbone(on_disk(tmp_path, family, processor)[1], Encoding(input_shape=(8, 8, 3)))
     assert (spec.input_size, spec.interpolation) == (side, interpolation)
 
 
@@ -80,7 +80,7 @@ def test_the_image_processor_gives_side_and_interpolation(tmp_path, family, proc
     ],
 )
 def test_timms_config_gives_side_and_interpolation(names, side, interpolation):
-    spec = describe_backbone(ModelSettings(**names, pretrained=True), (32, 32, 3))
+    spec = describe_backbone(ModelSettings(**names, pretrained=True), Encoding(input_shape=(32, 32, 3)))
     assert (spec.input_size, spec.interpolation) == (side, interpolation)
 
 
@@ -99,7 +99,9 @@ def test_a_given_side_is_rounded_to_whole_patches_with_a_warning(tmp_path, caplo
 
 @pytest.mark.parametrize("name", ["resnet18.tv_in1k", "resnet18.a1_in1k"])
 def test_shrinking_is_antialiased_as_in_pillow(name):
-    spec = describe_backbone(ModelSettings(name="timm", backbone=name, input_size=16), (64, 64, 3))
+    spec = describe_backbone(
+        ModelSettings(name="timm", backbone=name, input_size=16), Encoding(input_shape=(64, 64, 3))
+    )
     backbone, plane = Backbone(spec, nn.Identity()), 255 * torch.rand(64, 64)
     expected = Image.fromarray(plane.numpy()).resize((16, 16), Image.Resampling[spec.interpolation.upper()])
     shrunk = backbone(plane[None, None]) * backbone.std + backbone.mean
@@ -128,6 +130,8 @@ def test_cached_features_serve_only_the_same_preprocessing(tmp_path, change):
 def test_the_first_releases_rules(tmp_path, name, asked, stored, side):
     in_timm = ModelSettings(name="timm", backbone=name, input_size=asked)
     model, shape = on_disk(tmp_path, name, {"size": 64}, asked)[1] if name in FAMILIES else in_timm, (stored, stored, 3)
-    spec = first_release_encoding(Encoding(input_shape=shape, backbone=describe_backbone(model, shape)), model).backbone
+    spec = first_release_encoding(
+        Encoding(input_shape=shape, backbone=describe_backbone(model, Encoding(input_shape=shape))), model
+    ).backbone
     assert (spec.input_size, spec.interpolation, spec.pooling) == (side, "bilinear", "class_token")
     assert not spec.antialias

@@ -63,9 +63,10 @@ def test_guesses_follow_the_probabilities():
 
 
 def test_the_posterior_by_hand():
-    # The softened matrix is [[0.65, 0.35], [0.4, 0.6]]. Its column 1 times [0.9, 0.1] is [0.315, 0.06].
-    posterior = maths.label_posterior(torch.tensor([[0.9, 0.1]]), LOPSIDED, torch.tensor([1]))
-    assert_close(posterior, torch.tensor([[0.84, 0.16]]))
+    # Column 1 of the matrix is [0.2, 0.7]. Times [0.9, 0.1], that is [0.18, 0.07].
+    posterior, likelihood = maths.label_posterior(torch.tensor([[0.9, 0.1]]), LOPSIDED.T[[1]])
+    assert_close(posterior, torch.tensor([[0.72, 0.28]]))
+    assert_close(likelihood, torch.tensor([[0.25]]))
 
 
 def test_an_empty_row_becomes_the_identity_s():

@@ -52,7 +52,7 @@ def test_a_choice_s_file_holds_no_default():
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), permutations(["fedlnl_plus", "fedlnl", "dividemix", "volminnet", "fedlnl_g"], 2)
+    ("before", "after"), [*permutations(["fedlnl_plus", "fedlnl", "dividemix", "volminnet", "fedlnl_g"], 2)]
 )
 def test_another_method_takes_no_value_from_a_stored_one(tmp_path, before, after):
     write_config(tmp_path / "config.yaml", settings("data=cifar10", f"method={before}"))

@@ -8,8 +8,10 @@ import pytest
 import torch
 from support import as_file, blobs, metrics, model_bytes, read_rows, settings, train
 
+from common.models.saved_model import SavedModel
 from common.protocol.messages import pack
 from fedlnl.reports.closing import closing_summary
+from server.checkpoints import CheckpointFolder
 from server.matrix_file import read_matrix
 from server.roster import Member
 from server.strategies.fedavg import Briefing, MethodState
@@ -95,12 +97,27 @@ def test_a_model_that_learns_slowly_loses_no_class_to_the_correction(tmp_path):
     assert "train.lr" in warnings(plus)
 
 
-def test_each_part_takes_effect(tmp_path):
-    parts = ["averaging=0", "diversity_weight=0", "smoothing=0", "mixup=0", "stride=1"]
-    parts += ["warm_up_steps=200", "warm_up_steps=10"]
-    words = "noise=pair", "federation.rounds=9", "method.warm_up_steps=10", "data.rows=400", "model=linear"
-    runs = [train(tmp_path / part, *words, f"method.{part}") for part in parts]
-    assert len({model_bytes(run.folder) for run in runs}) == len(parts)
+def test_each_key_switches_its_part_off(tmp_path):
+    def run(part):
+        words = "noise=symmetric", "federation.rounds=12", "method.warm_up_steps=10", "data.rows=600", "model=linear"
+        folder = train(tmp_path / part, *words, "train.lr=0.03", "train.epochs=6", f"method.{part}").folder
+        state, lines = CheckpointFolder(folder / "checkpoint").load().state, metrics(folder)
+        saved = SavedModel.load(folder).weights["1.weight"]
+        return SimpleNamespace(
+            warm_up=[line["stage"] for line in lines].count("warm_up"),
+            loss=[line["train_loss"] for line in lines],
+            kept=float(state.arrays["matrix"].diagonal().mean()),
+            mixed=float(state.arrays["most_mixed"]),
+            is_averaged=not torch.equal(saved, state.weights["1.weight"]),
+        )
+
+    usual = run("warm_up_steps=10")
+    assert usual.warm_up < run("warm_up_steps=200").warm_up
+    assert usual.kept < 0.6 < run("smoothing=0").kept
+    assert usual.mixed > 0 == run("mixup=0").mixed
+    assert (usual.is_averaged, run("averaging=0").is_averaged) == (True, False)
+    assert usual.loss[1] < run("stride=1").loss[1]  # the first step went further
+    assert usual.loss[-1] < run("diversity_weight=0").loss[-1] - 0.1  # the regulariser is subtracted
 
 
 def test_the_keys_of_parts_that_are_gone_are_accepted_and_say_so(tmp_path):

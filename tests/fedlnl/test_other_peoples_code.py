@@ -10,10 +10,11 @@ import tomllib
 import pytest
 import torch
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
-from support import PROJECT, command, model_bytes, python, settings, train
+from support import PROJECT, command, metrics, python, settings, train
 
 import fedlnl
 from common import plugins
+from common.models.saved_model import SavedModel
 from fedlnl.flower import FedLNL, FedLNLLoss, rank_labels
 from fedlnl.runtimes.local import FIRST_NODE_ID, InProcessGrid
 from fedlnl.transport.grid import new_context
@@ -46,8 +47,13 @@ def test_a_plug_in_has_checked_settings_and_a_model_that_predicts(tmp_path):
     with pytest.raises(fedlnl.InputError, match=r"method\.q=-1 is not valid"):
         settings("method=gce", "method.q=-1")
     run = train(tmp_path / "a", *JOB)
-    for number, word in enumerate(["method.q=0.1", "method.server_lr=1"]):
-        assert model_bytes(train(tmp_path / str(number), *JOB, word).folder) != model_bytes(run.folder)
+    # Among ten classes, the first loss is nearly that of p = 0.1: (1 - p^q) / q.
+    slow = train(tmp_path / "q", *JOB, "method.q=0.5", "train.lr=1e-9")
+    assert metrics(slow.folder)[0]["train_loss"] == pytest.approx((1 - 0.1**0.5) / 0.5, abs=0.02)
+    runs = (train(tmp_path / step, *JOB, "federation.rounds=1", f"method.server_lr={step}") for step in "123")
+    one, two, three = (SavedModel.load(each.folder).weights["1.weight"] for each in runs)
+    torch.testing.assert_close(three - one, 2 * (two - one))
+    assert (two - one).abs().max() > 1e-4
     assert len(fedlnl.load(run).predict(torch.zeros(2, 8, 8, dtype=torch.uint8).numpy())) == 2
 
 

@@ -30,6 +30,7 @@ import fedlnl
 from client.data.site_data import hold_out
 from common.errors import InputError
 from common.models.features import FeatureExtractor
+from common.models.saved_model import SavedModel
 from fedlnl.inference.export import export_onnx
 from fedlnl.reports.closing import closing_summary
 from fedlnl.runtimes import local
@@ -59,7 +60,10 @@ def backbones(tmp_path_factory):
     """Tiny backbones on disk, with random weights in place of pretrained ones."""
     folder = tmp_path_factory.mktemp("backbones")
     torch.manual_seed(0)  # a module's fixture is made before `same_draws`
-    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), folder / "resnet.safetensors")
+    resnet = timm.create_model("test_resnet", zero_init_last=False)
+    for _ in range(30):  # batch norm learns its statistics, without which the features of all pictures are alike
+        resnet(torch.randn(8, 3, 1, 1) + torch.randn(8, 3, 32, 32) / 2)
+    safetensors.torch.save_file(resnet.state_dict(), folder / "resnet.safetensors")
     config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=56)
     transformers.Dinov2Model(config).save_pretrained(folder / "dino")
     (folder / "dino" / "preprocessor_config.json").write_text(
@@ -217,7 +221,7 @@ def test_an_image_model_predicts_and_exports(tmp_path, studios, backbones, kind)
     assert predicted.loc["red/broken.png"].isna().all()
     predicted = predicted.drop("red/broken.png")
     assert np.mean([name.startswith(label) for name, label in predicted["predicted_label"].items()]) == run.accuracy
-    assert run.accuracy > 0.9 or kind == "timm"  # whose untrained residual branches are zero
+    assert run.accuracy > 0.9
 
     export_onnx(run.folder, tmp_path / "m.onnx")
     originals = np.stack([Image.open(tmp_path / "test" / name) for name in predicted.index])
@@ -242,7 +246,9 @@ def test_a_resume_keeps_its_preprocessing_but_refuses_another_backbone(tmp_path,
     train_sites(studios[0], tmp_path / "run", *words, "federation.rounds=1")
     processor.write_text('{"size": 42, "resample": 2}')
     assert model_bytes(train_sites(studios[0], tmp_path / "run", *words).folder) == model_bytes(whole.folder)
-    assert model_bytes(train_sites(studios[0], tmp_path / "new", *words).folder) != model_bytes(whole.folder)
+    train_sites(studios[0], tmp_path / "new", *words)
+    specs = (SavedModel.load(tmp_path / name).encoding.backbone for name in ("run", "new"))
+    assert [(spec.input_size, spec.interpolation) for spec in specs] == [(28, "bicubic"), (42, "bilinear")]
 
     narrower = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=56)
     transformers.Dinov2Model(narrower).save_pretrained(folder)
