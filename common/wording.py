@@ -20,7 +20,7 @@ _FOR_A_RARE_CLASS = ("auc", "average_precision", "balanced_accuracy", "accuracy"
 
 
 def share_text(wrong_share: float) -> str:
-    """A share of exactly 0 means that no evidence was found, and no other is rounded to 0."""
+    """Exactly 0 means that no evidence was found, so a small share must not round to 0."""
     return NO_EVIDENCE if wrong_share == 0 else "under 0.1%" if wrong_share < 0.001 else f"{wrong_share:.1%}"
 
 
@@ -31,7 +31,7 @@ def share_sentence(wrong_share: float) -> str:
 
 
 def leading_scores(figures: Mapping[str, Any]) -> list[str]:
-    """Return the scores that are known, with first the one that means most for the class balance."""
+    """Return the names of the known scores. With a rare class AUC leads, as accuracy then says little."""
     order = _FOR_A_RARE_CLASS if figures.get("imbalanced") else tuple(SCORE_NAMES)
     return [name for name in order if figures.get(name) is not None]
 

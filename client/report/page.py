@@ -7,18 +7,18 @@ from typing import Any
 from common import wording
 from common.errors import count
 from common.files import FORMAT_VERSION
-from common.pages import page_template, write_page
+from common.pages import render, write_page
 
 Findings = dict[str, Any]
 
 FINDINGS = "scores.json"
+_TEMPLATE = Path(__file__).with_name("report.html")
 
 
 def write_site_report(out: Path, findings: Findings) -> None:
     write_page(out / FINDINGS, json.dumps({"format_version": FORMAT_VERSION, **findings}) + "\n")
-    template = page_template(Path(__file__).with_name("report.html"))
     sentences = {"which_rows": _which_rows(findings), "verdict": _verdict(findings)}
-    write_page(out / "report.html", template.render(findings | sentences))
+    write_page(out / "report.html", render(_TEMPLATE, **findings | sentences))
 
 
 def closing_lines(findings: Findings) -> list[str]:

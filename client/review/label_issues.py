@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from client.review.page import write_review_page
-from client.review.suspect import Suspect
+from client.review.page import Suspect, write_review_page
 from client.site import Site
 from common.data.spreadsheet import write_csv
 from common.kinds import input_kind
@@ -91,10 +90,9 @@ def _write_page(site: Site, ranking: Ranking, warnings: Sequence[str]) -> None:
             predicted=site.classes[ranking.predicted[row]],
             score=float(ranking.scores[row]),
             flagged=bool(ranking.flagged[row]),
-            picture=picture,
-            cells=cells,
+            preview=preview,
         )
-        for row, (picture, cells) in zip(rows, previews, strict=True)
+        for row, preview in zip(rows, previews, strict=True)
     ]
     write_review_page(
         site.out / "review.html",

@@ -1,23 +1,31 @@
-"""Fill the template, and inline its style, scripts and data."""
+"""review.html: a site's suspect labels, for a person to decide on."""
 
 import base64
 import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined, Template
-
-from client.review.suspect import Suspect
 from common.data.spreadsheet import EXCLUDE
-from common.pages import write_page
-from common.wording import LABELS_ALONE, share_sentence
+from common.kinds.base import Preview
+from common.pages import render, write_page
+from common.wording import share_sentence
 
+_TEMPLATE = Path(__file__).with_name("review.html")
 # Joined into one script, in this order.
-_SCRIPTS = ("decisions.js", "corrections.js", "chooser.js", "review.js")
+_SCRIPTS = [_TEMPLATE.with_name(f"{name}.js") for name in ("decisions", "corrections", "chooser", "review")]
+
+
+class Suspect(NamedTuple):
+    id: str
+    given: str
+    predicted: str
+    score: float
+    """The chance that the given label is true."""
+    flagged: bool
+    preview: Preview = Preview()
 
 
 def write_review_page(
@@ -32,7 +40,7 @@ def write_review_page(
     warnings: Sequence[str] = (),
 ) -> None:
     """`rows` and `flagged` are the site's totals. `earlier` holds the corrections that the run has applied, by id."""
-    columns = list(dict.fromkeys(column for suspect in suspects for column in suspect.cells or ()))
+    columns = list(dict.fromkeys(column for suspect in suspects for column in suspect.preview.cells or ()))
     data = {
         "storageKey": _storage_key(path, site, classes, suspects),
         "fileName": "corrections-" + re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", site) + ".csv",
@@ -44,19 +52,22 @@ def write_review_page(
         "earlier": list(earlier.items()),
     }
     share = "" if wrong_share is None else share_sentence(wrong_share)
-    html = _template().render(site=site, rows=rows, flagged=flagged, data=data, share=share, warnings=warnings)
+    html = render(
+        _TEMPLATE, *_SCRIPTS, site=site, rows=rows, flagged=flagged, data=data, share=share, warnings=warnings
+    )
     write_page(path, html)
 
 
 def _entry(suspect: Suspect, columns: Sequence[str]) -> dict[str, Any]:
+    picture, cells = suspect.preview
     return {
         "id": suspect.id,
         "given": suspect.given,
         "predicted": suspect.predicted,
         "chance": _chance(suspect.score),
         "flagged": bool(suspect.flagged),
-        "picture": _data_url(suspect.picture) if suspect.picture else None,
-        "cells": [suspect.cells.get(column, "") for column in columns] if suspect.cells else None,
+        "picture": _data_url(picture) if picture else None,
+        "cells": [cells.get(column, "") for column in columns] if cells else None,
     }
 
 
@@ -71,29 +82,7 @@ def _data_url(picture: bytes) -> str:
 
 
 def _storage_key(path: Path, site: str, classes: Sequence[str], suspects: Sequence[Suspect]) -> str:
-    """All local files may share one storage. The same page, written again, finds its decisions; no other does."""
+    """A browser may give all local files one storage, so the key tells this page's decisions from any other's."""
     listed = [(suspect.id, suspect.given, suspect.predicted) for suspect in suspects]
     identity = json.dumps([str(path.resolve()), site, list(classes), listed])
     return f"fedlnl-review-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
-
-
-@cache
-def _template() -> Template:
-    style, script = _read("review.css"), "\n".join(map(_read, _SCRIPTS))
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "base-uri 'none'; form-action 'none'"
-    )
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters["number"] = "{:,}".format
-    environment.globals["labels_alone"] = LABELS_ALONE
-    return environment.from_string(_read("review.html"), {"style": style, "script": script, "policy": policy})
-
-
-def _read(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
-
-
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

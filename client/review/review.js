@@ -88,7 +88,7 @@ function show() {
   }
 }
 
-// Ends every action. A screen reader does not see the row change, so the message names the new one as well.
+// Every action ends here. The message also names the new row, as a screen reader would not notice the change.
 function update(message = "") {
   decisions.store();
   show();
@@ -117,7 +117,7 @@ function save() {
   suspects.forEach(({ id }, row) => {
     if (decisions.label(row) !== null) corrections.set(id, decisions.label(row));
   });
-  // A file with no rows is still needed to take back one that was saved before.
+  // An empty file is still saved after a change, as it replaces the one saved before.
   if (!corrections.size && !decisions.unsaved) return update("There is nothing to save yet. Decide a row first.");
   downloadCorrections(data.fileName, corrections);
   decisions.markSaved();
@@ -127,7 +127,7 @@ function save() {
   byId("next-steps").focus();
 }
 
-// By the id of their button, whose aria-keyshortcuts gives the key.
+// Each name is a button's id. That button's aria-keyshortcuts gives the key.
 const actions = {
   accept: () => decide(current().predicted),
   keep: () => decide(current().given),

@@ -1,5 +1,5 @@
-"""What the run's report and a site's report share: the style, the filters, and the drawings of the scores."""
+"""What all the offline pages share: the frame, the policy, the style sheet and the charts."""
 
-from common.pages.page import page_template, write_page
+from common.pages.page import render, write_page
 
-__all__ = ["page_template", "write_page"]
+__all__ = ["render", "write_page"]

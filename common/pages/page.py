@@ -1,47 +1,66 @@
-"""An offline page's template, with its style inlined."""
+"""Fill a page's template, and inline its style and script so that it is one offline file."""
 
 import base64
 import hashlib
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, Template
+from jinja2 import Environment, FunctionLoader
 
 from common import wording
 from common.errors import count, short_list
 from common.files import replacing
-
-_HERE = Path(__file__).parent
-_UNKNOWN = "–"
+from common.pages import charts
 
 
-@cache
-def page_template(path: Path, *own_styles: Path) -> Template:
-    """The template may extend page.html and import from scores.html."""
-    loader = FileSystemLoader([path.parent, _HERE])
-    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
-    environment.filters.update(
-        percent=_percent, number=_number, counted=count, listing=short_list, known=_known, capital=wording.capital
-    )
-    style = "".join(each.read_text(encoding="utf-8") for each in (_HERE / "page.css", *own_styles))
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    environment.globals.update(style=style, style_digest=digest, wording=wording)
-    return environment.get_template(path.name)
+def render(template: Path, *scripts: Path, **values: object) -> str:
+    """The template extends page.html, and may import from parts.html and charts.html."""
+    return _environment().get_template(str(template)).render(values | _inlined(scripts))
 
 
 def write_page(path: Path, text: str) -> None:
+    # A run may write thousands of pages, so none waits for the disk.
     with replacing(path, durable=False) as scratch:
         scratch.write_bytes(text.encode(errors="replace"))
 
 
+@cache
+def _environment() -> Environment:
+    environment = Environment(loader=FunctionLoader(_read), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters.update(
+        percent=_percent, number=_number, counted=count, listing=short_list, known=_known, capital=wording.capital
+    )
+    environment.filters["score_name"] = lambda name: wording.capital(wording.SCORE_NAMES[name])
+    environment.globals.update(wording=wording, charts=charts)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+@cache
+def _inlined(scripts: tuple[Path, ...]) -> dict[str, str]:
+    """The policy allows this style and this script alone, so that users' text cannot run or load anything."""
+    style, script = _read("page.css"), "\n".join(map(_read, scripts))
+    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_digest(style)}"
+    return {"style": style, "script": script, "policy": f"{policy}; script-src {_digest(script)}" if script else policy}
+
+
+def _read(name: str | Path) -> str:
+    """Read a file of this folder, or one with an absolute path."""
+    return (Path(__file__).parent / name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
 def _known(value: object) -> bool:
-    """A figure may be null, or absent, which the template passes on as an undefined value."""
+    """A missing figure is None, or Jinja's undefined value."""
     return isinstance(value, int | float)
 
 
 def _percent(share: float | None) -> str:
-    return f"{share:.1%}" if _known(share) else _UNKNOWN
+    return f"{share:.1%}" if _known(share) else "–"
 
 
 def _number(number: int | None) -> str:
-    return f"{number:,}" if _known(number) else _UNKNOWN
+    return f"{number:,}" if _known(number) else "–"

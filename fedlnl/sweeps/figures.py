@@ -1,97 +1,115 @@
-"""A sweep's charts: one panel for each case, and one colour for each method."""
+"""A sweep's charts: one panel for each case, and one colour for each method. The page and the PDF files draw them."""
 
+import io
 import json
 import math
+import statistics
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from common.files import read_text
+from common.pages.charts import Point, Series
 from fedlnl.sweeps.results import Cell, Comparison
 
-STYLE: dict[Any, Any] = {
+MOST_PANELS = 24
+
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.rcParamsDefault["axes.prop_cycle"],
     "pdf.fonttype": 42,
 }
-MOST_PANELS = 24
-
 _COLUMNS = 3
 _DASHES = ("-", "--", ":", "-.")
 
 
-def accuracy_curves(comparison: Comparison) -> Figure:
-    figure, lines = _figure(comparison, 2.8, legend_rows=math.ceil(len(comparison.methods) / 3)), {}
-    for axes, cells in _panels(figure, comparison):
-        for place, method, cell in cells:
-            rounds, mean, sd = _curve(cell)
-            colour, marker = _colour(place), "o" if len(rounds) == 1 else ""
-            (lines[method],) = axes.plot(
-                rounds, mean, _DASHES[place // 10 % 4], color=colour, marker=marker, linewidth=1.4
-            )
-            axes.fill_between(rounds, mean - sd, mean + sd, color=colour, alpha=0.1, linewidth=0)
-        axes.set(xlabel="Round", ylabel="Accuracy, % (mean ± sd)")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if lines:
-        columns = 2 * min(len(comparison.cases), _COLUMNS) + 1
-        figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=columns, frameon=False)
-    return figure
+class Chart(NamedTuple):
+    title: str
+    label: str
+    panels: dict[str, list[Series]]
+    bars: bool = True
+
+    @property
+    def series(self) -> list[Series]:
+        return [each for panel in self.panels.values() for each in panel]
+
+    @property
+    def longest(self) -> float:
+        """The page's bars have no axis, so all panels share one scale."""
+        return max(point.value + point.spread for each in self.series for point in each.points) or 1
 
 
-def bars(comparison: Comparison, metric: str, label: str, scale: float = 1) -> Figure:
-    most = max(
-        sum(bool(cell.values(metric)) for (_, at), cell in comparison.cells.items() if at == case)
-        for case in comparison.cases
-    )
-    figure = _figure(comparison, 1.1 + 0.2 * most)
-    for axes, cells in _panels(figure, comparison):
-        scored = [(place, method, cell) for place, method, cell in cells if cell.values(metric)]
-        for row, (place, _, cell) in enumerate(scored):
-            axes.barh(-row, scale * (cell.mean(metric) or 0), xerr=scale * (cell.sd(metric) or 0), color=_colour(place))
-        axes.set_yticks(-np.arange(len(scored)), [method for _, method, _ in scored])
-        axes.set(xlabel=label, xlim=(0, None))
-    return figure
+def sweep_charts(comparison: Comparison) -> dict[str, Chart]:
+    """Return the charts by the names of their PDF files."""
+
+    def panels(points: Callable[[Cell], list[Point]]) -> dict[str, list[Series]]:
+        return {
+            case: [
+                Series(method, found, colour=place % 10, dash=place // 10 % 4)
+                for place, method in enumerate(comparison.methods)
+                if (cell := comparison.cells.get((method, case))) and (found := points(cell))
+            ]
+            for case in comparison.cases[:MOST_PANELS]
+        }
+
+    def bars(metric: str, scale: float) -> dict[str, list[Series]]:
+        return panels(lambda cell: [_mean(values, scale)] if (values := cell.values(metric)) else [])
+
+    charts = {
+        "curves": Chart("Accuracy by round", "Accuracy, % (mean ± sd)", panels(_curve), bars=False),
+        "accuracy": Chart("Accuracy of the last round", "Accuracy, %", bars("accuracy", 100)),
+    }
+    if comparison.has("transition_error"):
+        charts["matrix_error"] = Chart("Error of the matrix", "0 is exact", bars("transition_error", 1))
+    return charts
 
 
-def _figure(comparison: Comparison, panel_height: float, legend_rows: int = 0) -> Figure:
-    rows, columns = _shape(comparison)
-    return Figure((0.8 + 3.6 * columns, panel_height * rows + 0.2 * legend_rows / columns), layout="constrained")
-
-
-def _shape(comparison: Comparison) -> tuple[int, int]:
-    panels = min(len(comparison.cases), MOST_PANELS)
-    return math.ceil(panels / _COLUMNS), min(panels, _COLUMNS)
-
-
-def _panels(figure: Figure, comparison: Comparison) -> Iterator[tuple[Axes, list[tuple[int, str, Cell]]]]:
-    for number, case in enumerate(comparison.cases[:MOST_PANELS], 1):
-        axes = figure.add_subplot(*_shape(comparison), number)
-        axes.set_title(textwrap.fill(case, 44, max_lines=3), fontsize=9)
-        cells = (
-            (place, method, comparison.cells.get((method, case))) for place, method in enumerate(comparison.methods)
-        )
-        yield axes, [(place, method, cell) for place, method, cell in cells if cell and cell.finished]
-
-
-def _colour(place: int) -> tuple[float, float, float, float]:
-    return matplotlib.colormaps["tab10"](place % 10)
-
-
-def _curve(cell: Cell) -> tuple[list[int], np.ndarray, np.ndarray]:
+def _curve(cell: Cell) -> list[Point]:
     by_round = defaultdict(list)
     for run in cell.finished:
         for line in map(json.loads, read_text(run.folder / "metrics.jsonl").splitlines()):
-            if line["accuracy"] is not None:
-                by_round[line["round"]].append(100 * line["accuracy"])
-    rounds = sorted(by_round)
-    spreads = [np.std(by_round[number], ddof=min(1, len(by_round[number]) - 1)) for number in rounds]
-    return rounds, np.array([np.mean(by_round[number]) for number in rounds]), np.array(spreads)
+            if line["accuracy"] is not None and math.isfinite(line["accuracy"]):
+                by_round[line["round"]].append(line["accuracy"])
+    return [_mean(by_round[number], 100, number) for number in sorted(by_round)]
+
+
+def _mean(values: list[float], scale: float, number: int = 0) -> Point:
+    return Point(scale * statistics.fmean(values), scale * statistics.stdev(values) if len(values) > 1 else 0, number)
+
+
+@matplotlib.rc_context(_STYLE)
+def as_pdf(chart: Chart) -> bytes:
+    rows, columns = math.ceil(len(chart.panels) / _COLUMNS), min(len(chart.panels), _COLUMNS)
+    most, methods = max(map(len, chart.panels.values())), len({each.name for each in chart.series})
+    height = rows * (1.1 + 0.2 * most) if chart.bars else rows * 2.8 + 0.2 * math.ceil(methods / 3) / columns
+    figure, lines = Figure((0.8 + 3.6 * columns, height), layout="constrained"), {}
+    for number, (case, series) in enumerate(chart.panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.set_title(textwrap.fill(case, 44, max_lines=3), fontsize=9)
+        for row, (name, points, colour, dash) in enumerate(series):
+            mean, sd, rounds = np.transpose(points)
+            if chart.bars:
+                axes.barh(-row, mean, xerr=sd, color=f"C{colour}")
+            else:
+                marker = "o" if len(points) == 1 else ""
+                (lines[name],) = axes.plot(rounds, mean, _DASHES[dash], color=f"C{colour}", marker=marker, lw=1.4)
+                axes.fill_between(rounds, mean - sd, mean + sd, color=f"C{colour}", alpha=0.1, linewidth=0)
+        if chart.bars:
+            axes.set_yticks(-np.arange(len(series)), [each.name for each in series])
+            axes.set(xlabel=chart.label, xlim=(0, None))
+        else:
+            axes.set(xlabel="Round", ylabel=chart.label)
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if lines:
+        figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=2 * columns + 1, frameon=False)
+    figure.savefig(pdf := io.BytesIO(), format="pdf")
+    return pdf.getvalue()

@@ -53,10 +53,10 @@ def test_the_report_shows_the_run_and_keeps_names_as_text(page, tmp_path):
     expect(page.locator(".value")).to_have_text(["80.0%", "90.0%", "70.0%", "20.0%", "30.0%"])
     expect(page.locator("#accuracy-best")).to_contain_text("Round 3")
     expect(page.locator("#noisy-note, script")).to_have_count(0)
-    first, best, last = (dot.bounding_box() for dot in page.locator("#curve circle").all())
+    first, best, last = (dot.bounding_box() for dot in page.locator("#rounds circle").all())
     assert first["x"] < best["x"] < last["x"]
     assert best["y"] < last["y"] < first["y"]
-    expect(page.locator("figcaption")).to_have_text(["Learned matrix", "True matrix"])
+    expect(page.locator("figcaption")).to_have_text(["The method’s matrix", "True matrix"])
     expect(page.locator("#label-confusions li")).to_have_text(f"2.0% of “{MARKUP}” is labelled “cat”")
     expect(page.locator("#classes tbody tr").last.locator("th, td")).to_have_text([MARKUP, "40", "25.0%", "–"])
     expect(page.locator("#sites tbody tr")).to_have_text(
@@ -68,17 +68,16 @@ def test_the_report_shows_the_run_and_keeps_names_as_text(page, tmp_path):
 
 def test_a_small_share_is_coloured_in_its_true_class_row(page, tmp_path):
     page.goto(write_report(make_run(tmp_path, ["cat", "dog"])).as_uri())
-    empty, small, diagonal = page.locator(".heat-map [class^=level]").all()
-    whole, cell = empty.bounding_box(), small.bounding_box()
-    assert (cell["x"], cell["y"]) == pytest.approx((whole["x"], whole["y"] + whole["height"] / 2), abs=1)
-    assert len({shape.evaluate("shape => getComputedStyle(shape).fill") for shape in (empty, small, diagonal)}) == 3
+    cells = page.locator(".heat-map td")
+    expect(cells).to_have_text(["100", "", "2", "98"])
+    assert len(set(cells.evaluate_all("cells => cells.map(cell => getComputedStyle(cell).backgroundColor)"))) == 3
 
 
 def test_a_noisy_score_without_a_matrix_is_called_so(page, tmp_path):
     make_run(tmp_path, ["cat", "dog"], accuracies=[0.8], matrices=[], method="fedavg", evaluated_on="noisy_holdout")
     page.goto(write_report(tmp_path).as_uri())
     expect(page.locator("#noisy-note")).to_contain_text("understate a good model")
-    expect(page.locator("#curve circle")).to_be_visible()
+    expect(page.locator("#rounds circle")).to_be_visible()
     expect(page.locator(".heat-map, #label-confusions")).to_have_count(0)
     expect(page.locator("#model-confusions li")).to_have_text("25.0% of “cat” is predicted as “dog”")
 
@@ -86,10 +85,9 @@ def test_a_noisy_score_without_a_matrix_is_called_so(page, tmp_path):
 def test_a_hundred_long_names_are_readable_in_a_narrow_window(page, tmp_path):
     classes = [f"a rather long name for class number {number}" for number in range(100)]
     page.set_viewport_size({"width": 380, "height": 700})
-    page.goto(write_report(make_run(tmp_path, classes, method="known_transition")).as_uri())
-    expect(page.locator("figcaption").first).to_have_text("Matrix given to the method")
-    names = page.locator(".whole .name[text-anchor=end]")
-    assert len(set(names.evaluate_all("names => names.map(name => name.firstChild.data)"))) == 100
+    page.goto(write_report(make_run(tmp_path, classes)).as_uri())
+    names = page.locator(".whole [scope=row]")
+    assert len(set(names.all_text_contents())) == 100
     assert names.first.bounding_box()["height"] >= 10
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
@@ -103,7 +101,7 @@ def test_a_large_run_gives_a_small_report_of_its_worst_parts(page, tmp_path):
     expect(page.locator("#sites tbody th").first).to_have_text("site-9999")
     expect(page.locator("#sites tfoot")).to_contain_text("90,000")
     expect(page.locator("#classes tbody th").first).to_have_text("class 299")
-    expect(page.locator(".heat-map")).to_contain_text("2.0% of “class 299” is labelled “class 0”")
+    expect(page.get_by_title("2.0% of “class 299” is labelled “class 0”")).to_be_visible()
 
 
 def test_a_folder_without_a_whole_run_is_refused(tmp_path):

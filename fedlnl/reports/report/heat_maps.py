@@ -1,9 +1,7 @@
-"""The geometry of the transition matrices' heat maps."""
+"""Which classes the transition matrices' heat maps show, and in which colours."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -14,16 +12,6 @@ _MAX_SIDE_BY_SIDE = 20
 _MAX_WHOLE = 120
 _MAX_NUMBERED = 12
 _MAX_HINTS = 600
-_NAME_WIDTH = 20
-_PIXELS_PER_LETTER = 7
-
-
-@dataclass(frozen=True)
-class Cell:
-    row: int
-    column: int
-    share: float
-    level: int
 
 
 @dataclass(frozen=True)
@@ -32,12 +20,8 @@ class HeatMap:
     classes: list[str]
     labels: list[str]
     """The class names, cut to fit the margin."""
-    cell: int
-    margin: int
-    paths: dict[int, str]
-    """One SVG path for each colour, in units of a cell: an element for each cell would take megabytes."""
-    hints: list[Cell]
-    """The cells that tell their share when pointed at."""
+    rows: list[list[tuple[float, int, bool]]]
+    """Each cell's share, its level, and whether it tells its share when pointed at."""
     numbered: bool
 
 
@@ -77,42 +61,12 @@ def _most_confused(matrix: np.ndarray) -> list[int]:
 
 
 def _heat_map(title: str, matrix: np.ndarray, classes: list[str]) -> HeatMap:
-    size = len(classes)
-    # Reading scales each row to a sum of 1, which can leave an exact 10% just below its level.
+    # Rounded, because scaling a row to a sum of 1 can leave an exact 10% just below its level.
     levels = np.searchsorted(LEVELS, matrix.round(7), side="right")
-    numbered = size <= _MAX_NUMBERED
-    rows, columns = np.unravel_index(np.argsort(-matrix, axis=None, kind="stable")[:_MAX_HINTS], matrix.shape)
-    hints = [
-        Cell(row, column, float(matrix[row, column]), int(levels[row, column]))
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
-        if numbered or levels[row, column]
-    ]
-    labels = [_shorten(name) for name in classes]
-    cell = min(80, 384 // size) if size <= _MAX_SIDE_BY_SIDE else max(11, min(20, 900 // size))
-    margin = 14 + _PIXELS_PER_LETTER * max(map(_width, labels))
-    return HeatMap(title, classes, labels, cell, margin, _paths(levels), hints, numbered)
-
-
-def _paths(levels: np.ndarray) -> dict[int, str]:
-    pieces: dict[int, list[str]] = {}
-    for row, line in enumerate(levels.tolist()):
-        column = 0
-        for level, run in groupby(line):
-            length = len(list(run))
-            if level:
-                pieces.setdefault(level, []).append(f"M{column} {row}h{length}v1h-{length}z")
-            column += length
-    return {level: "".join(parts) for level, parts in sorted(pieces.items())}
-
-
-def _width(text: str) -> int:
-    """Return roughly how many small Latin letters take the same room."""
-    return round(sum(2 if unicodedata.east_asian_width(c) in "WF" else 1.25 if c.isupper() else 1 for c in text))
-
-
-def _shorten(name: str) -> str:
-    """Cut the middle out, because long names often differ only at the end."""
-    if _width(name) <= _NAME_WIDTH:
-        return name
-    cuts = (f"{name[:keep].rstrip()}…{name[-keep:].lstrip()}" for keep in range(_NAME_WIDTH // 2, 0, -1))
-    return next(cut for cut in cuts if _width(cut) <= _NAME_WIDTH)
+    numbered = len(classes) <= _MAX_NUMBERED
+    ranks = np.argsort(-matrix, axis=None, kind="stable").argsort().reshape(matrix.shape)
+    hinted = numbered | ((ranks < _MAX_HINTS) & (levels > 0))
+    rows = [list(zip(*row, strict=True)) for row in zip(matrix.tolist(), levels.tolist(), hinted.tolist(), strict=True)]
+    # The middle goes, because long names often differ only at the end.
+    labels = [name if len(name) <= 20 else f"{name[:9].rstrip()}…{name[-10:].lstrip()}" for name in classes]
+    return HeatMap(title, classes, labels, rows, numbered)

@@ -1,18 +1,23 @@
 """Fill the template."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 
 from common.errors import InputError
-from common.pages import page_template, write_page
+from common.pages import render, write_page
+from common.pages.charts import Point, Series
 from common.scores.card import class_balance
-from fedlnl.reports.report.curves import accuracy_chart, best_round
 from fedlnl.reports.report.heat_maps import LEVELS, heat_maps
-from fedlnl.reports.report.run_files import RunFiles, read_run
+from fedlnl.reports.report.run_files import Record, RunFiles, read_run
 from fedlnl.reports.report.tables import class_rows, coverage_note, main_settings, site_table
 
-_HERE = Path(__file__).parent
+_CURVES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "validation_accuracy": "Accuracy on the server’s validation rows",
+}
 
 
 def write_report(run_folder: Path) -> Path:
@@ -29,15 +34,18 @@ def _render(run: RunFiles) -> str:
     details = run.summary["details"]
     # A summary of an earlier release lacks the class balance.
     balance = class_balance(np.array([each["rows"] for each in details["classes"].values()]))
-    return page_template(_HERE / "report.html", _HERE / "report.css").render(
+    curves = [Series(_CURVES[key], _points(run.history, key), place, place) for place, key in enumerate(_CURVES)]
+    best = max(curves[0].points, key=lambda point: point.value, default=None)
+    return render(
+        Path(__file__).with_name("report.html"),
         card=balance | run.summary,
         coverage_note=coverage_note(run.summary),
         duration=_duration,
         summary=run.summary,
         details=details,
         noisy=run.summary["evaluated_on"] == "noisy_holdout",
-        best_round=best_round(run.history),
-        chart=accuracy_chart(run.history),
+        best_round=best and best.round,
+        curves=[curve for curve in curves if curve.points],
         has_matrix=run.transition is not None,
         maps=heat_maps(_matrices(run), run.classes),
         levels=LEVELS,
@@ -47,9 +55,13 @@ def _render(run: RunFiles) -> str:
     )
 
 
+def _points(history: list[Record], key: str) -> list[Point]:
+    scored = (line for line in history if line.get(key) is not None and math.isfinite(line[key]))
+    return [Point(100 * line[key], round=line["round"]) for line in scored]
+
+
 def _matrices(run: RunFiles) -> dict[str, np.ndarray]:
-    own = "Matrix given to the method" if run.summary["method"] == "known_transition" else "Learned matrix"
-    matrices = {own: run.transition, "True matrix": run.true_transition}
+    matrices = {"The method’s matrix": run.transition, "True matrix": run.true_transition}
     return {title: matrix for title, matrix in matrices.items() if matrix is not None}
 
 
