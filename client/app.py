@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from functools import lru_cache, partial
 
+import numpy as np
 import torch
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from client.column_counts import count_columns
 from client.results import write_site_results
 from client.review.label_test import LabelTest
 from client.site import Site
@@ -16,6 +16,7 @@ from client.state import StateFolder
 from client.trainers import TRAINERS
 from client.visit import Visit
 from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, seeded, using_threads
+from common.kinds.table.histograms import count_between
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
 from common.plugins import working
@@ -44,12 +45,12 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
 
     app = ClientApp()
     app.query("hello")(serving(_hello))
-    app.query("column_counts")(serving(count_columns))
+    app.query("column_counts")(serving(_count_columns))
     app.train()(serving(partial(_run_step, "train")))
     app.evaluate()(serving(_evaluate))
     app.query("label_anchors")(serving(lambda site, request: _label_test(site, request).anchors()))
     app.query("label_evidence")(serving(lambda site, request: _label_test(site, request).evidence()))
-    app.query("finish")(serving(_finish))
+    app.query("finish")(serving(lambda site, request: write_site_results(_open_visit(site, request))))
     for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
     return app
@@ -89,7 +90,15 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
     return pack(values, arrays=site.feature_sums())
 
 
-def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateFolder]:
+def _count_columns(site: Site, request: RecordDict) -> RecordDict:
+    """For each of a column's edges, count the training rows from there to the next. The last has none."""
+    asked = tensors_in(request, messages.ARRAYS)
+    edges = np.split(asked["edges"].numpy(), asked["ends"].numpy()[:-1])
+    counts = [np.r_[count_between(site.rows.column(place), own), 0] for place, own in enumerate(edges)]
+    return pack(arrays={"counts": torch.from_numpy(np.concatenate(counts))})
+
+
+def _open_visit(site: Site, request: RecordDict) -> Visit:
     header = values_in(request, messages.ENVELOPE)
     if header.get("protocol") != messages.PROTOCOL_VERSION:
         raise Refusal(
@@ -103,34 +112,29 @@ def _open_visit(site: Site, request: RecordDict) -> tuple[Visit, StateFolder]:
         raise Refusal("the model is not installed there")
     classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
     classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
-    store = StateFolder(site.state_folder, envelope)
-    return Visit(site, job, envelope, request, values_in(request), classifier, store.load()), store
+    state = StateFolder(site.state_folder, envelope).load()
+    return Visit(site, job, envelope, request, values_in(request), classifier, state)
 
 
 def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
-    visit, store = _open_visit(site, request)
+    visit = _open_visit(site, request)
     trainer = TRAINERS[visit.job.method.name]
     if step not in ("train", *trainer.steps):
         raise Refusal("the method has no such step")
     seed = derive_seed(visit.job.seed, "visit", *visit.place)
     with seeded(seed, site.device), choosing_kernels(visit.job.precision):
         reply: RecordDict = getattr(trainer(visit), step)()
-    store.save(visit.state)
     if visit.state:
+        StateFolder(site.state_folder, visit.envelope).save(visit.state)
         reply[messages.VALUES] = ConfigRecord(values_in(reply) | {messages.KEEPS_STATE: True})
     return reply
 
 
 def _evaluate(site: Site, request: RecordDict) -> RecordDict:
-    visit, _ = _open_visit(site, request)
-    return pack(arrays={"confusion": torch.from_numpy(visit.classifier.confusion(site.data.holdout))})
+    confusion = _open_visit(site, request).classifier.confusion(site.data.holdout)
+    return pack(arrays={"confusion": torch.from_numpy(confusion)})
 
 
 def _label_test(site: Site, request: RecordDict) -> LabelTest:
-    visit, _ = _open_visit(site, request)
+    visit = _open_visit(site, request)
     return LabelTest(visit, TRAINERS[visit.job.method.name].judging_logits)
-
-
-def _finish(site: Site, request: RecordDict) -> RecordDict:
-    visit, _ = _open_visit(site, request)
-    return write_site_results(visit)

@@ -86,7 +86,6 @@ def build_site(
     encoding: Encoding,
     settings: Settings,
     folder: Path,
-    *,
     threads: int,
     worker: int = 0,
     is_real: bool = False,

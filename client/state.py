@@ -31,8 +31,6 @@ class StateFolder:
             return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
 
     def save(self, state: Tensors) -> None:
-        if not state:
-            return
         on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
         content = safetensors.torch.save(on_host, {"format_version": str(FORMAT_VERSION)})
         write_bytes(self._path(self._envelope.round, self._envelope.step), content)

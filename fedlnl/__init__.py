@@ -29,32 +29,26 @@ __all__ = [
     "Run", "Strategy", "Trainer", "Visit", "load", "pack", "tensors_in", "train", "values_in",
 ]  # fmt: skip
 
-# Imported on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
-_MODULES = {
-    "client.batches": ["Batch"],
-    "client.trainers.fedavg": ["Trainer"],
-    "client.visit": ["Visit"],
-    "common.errors": ["FedLNLError", "InputError"],
-    "common.protocol.messages": ["pack", "tensors_in", "values_in"],
-    "common.models.architectures": ["Architecture"],
-    "common.settings": ["MethodOptions"],
-    "fedlnl.api": ["train"],
-    "fedlnl.inference.model": ["Model", "load"],
-    "fedlnl.plugins": ["Method"],
-    "fedlnl.results": ["Run"],
-    "common.protocol.statistics": ["ArrayForm", "ReplyForm"],
-    "server.strategies.fedavg": ["Strategy"],
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+# The lightest first, and only on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
+_MODULES = (
+    *("common.errors", "common.sections", "common.protocol.statistics", "common.protocol.messages"),
+    *(
+        "common.models.architectures",
+        "fedlnl.inference.model",
+        "client.trainers.fedavg",
+        "fedlnl.plugins",
+        "fedlnl.api",
+    ),
+)
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("fedlnl")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'fedlnl' has no attribute {name!r}")
     importlib.import_module("fedlnl.shadowing").check_packages()
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return next(vars(each)[name] for each in map(importlib.import_module, _MODULES) if name in vars(each))
 
 
 def __dir__() -> list[str]:

@@ -4,6 +4,7 @@
 `flwr run` there is none, and each side builds the scenario from `overrides`, with one site for each node.
 """
 
+from functools import lru_cache
 from pathlib import Path
 
 from flwr.app import Context
@@ -14,14 +15,15 @@ from client.site import Site
 from fedlnl import flwr_run
 from fedlnl.supervision.events import reporting
 from fedlnl.supervision.malloc import keep_freed_memory
-from fedlnl.workspace import open_workspace
-from server.app import build_server_app
+from fedlnl.workspace import Workspace
+
+_workspace = lru_cache(maxsize=1)(Workspace)  # a process serves one run, and is asked with every message
 
 
 def _find_site(context: Context) -> Site:
     keep_freed_memory()
     if "workspace" in context.run_config:
-        return open_workspace(Path(str(context.run_config["workspace"]))).site(int(context.node_config["partition-id"]))
+        return _workspace(Path(str(context.run_config["workspace"]))).site(int(context.node_config["partition-id"]))
     return flwr_run.find_site(context)
 
 
@@ -35,6 +37,6 @@ def _serve(grid: Grid, context: Context) -> None:
     if "workspace" not in context.run_config:
         flwr_run.serve(grid, context)
         return
-    workspace = open_workspace(Path(str(context.run_config["workspace"])))
+    workspace = _workspace(Path(str(context.run_config["workspace"])))
     with reporting(workspace.folder / "events.jsonl") as observer:
-        build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, context)
+        workspace.server_app(observer)(grid, context)

@@ -20,19 +20,15 @@ from fedlnl.preparation import prepare
 from fedlnl.reports.closing import closing_summary
 from fedlnl.run_folder import default_folder
 from fedlnl.training import run_training
-from fedlnl.workspace import Workspace
-from server.app import Observer, build_server_app
 
 NODE_COUNT = "node_count"
 _NODE_CONFIG = "Start each of N nodes with --node-config 'partition-id=I num-partitions=N', where I runs from 0."
 
 
 def serve(grid: Grid, context: Context) -> None:
-    def on_this_grid(workspace: Workspace, observer: Observer) -> None:
-        build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, context)
-
     settings = _settings(str(context.run_config["overrides"]), _ask_node_count(grid))
-    run = run_training(settings, _folder(context, settings), progress=True, runtime=on_this_grid)
+    out = Path(str(context.run_config["out"]) or default_folder(settings)).absolute()
+    run = run_training(settings, out, True, lambda workspace, observer: workspace.server_app(observer)(grid, context))
     print(closing_summary(run.summary, run.folder))
 
 
@@ -65,10 +61,6 @@ def _ask_node_count(grid: Grid) -> int:
 
 def _settings(overrides: str, nodes: int) -> Settings:
     return complete_settings(resolve_settings(from_words([*shlex.split(overrides), f"partition.sites={nodes}"])))
-
-
-def _folder(context: Context, settings: Settings) -> Path:
-    return Path(str(context.run_config["out"]) or default_folder(settings)).absolute()
 
 
 @lru_cache(maxsize=1)

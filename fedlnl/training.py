@@ -15,7 +15,7 @@ from fedlnl.reports.progress import showing_notices, showing_progress
 from fedlnl.results import Run, write_results
 from fedlnl.runtimes import RUNTIMES, Runtime
 from fedlnl.supervision.resources import plan_resources
-from fedlnl.workspace import workspace_folder, write_workspace
+from fedlnl.workspace import workspace_for
 from server.app import Observer
 
 
@@ -30,9 +30,8 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
         federation = prepare(settings, out)
         truth, sites = federation.truth, len(federation.sites)
         resources = plan_resources(settings, sites)
-        with run_folder.claim(out, settings), workspace_folder(out) as folder:
-            workspace = write_workspace(folder, settings, federation, resources)
-            del federation  # the workspace's mapped copy takes its place
+        with run_folder.claim(out, settings), workspace_for(out, settings, federation, resources) as workspace:
+            del federation
             with showing_progress(console, settings, out, sites, progress) as on_round:
                 (runtime or RUNTIMES[settings.runtime.name])(workspace, observer := Observer(on_round))
             return write_results(out, observer.summary, truth)

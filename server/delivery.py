@@ -1,5 +1,6 @@
 """The last exchange: every site gets the final model, writes its list and its report, and sends a few totals."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,18 +9,21 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flwr.app import Message, RecordDict
 
 from common.errors import short_list
 from common.files import read_json, write_json
 from common.models.architectures import find_architecture
 from common.protocol import messages
-from common.protocol.statistics import ReplyForm
+from common.protocol.messages import TALLY, tensors_in, values_in
+from common.protocol.statistics import ArrayForm, ReplyForm
+from common.scores.card import FIGURES, Card, score_tally
+from common.scores.tally import ScoreTally
 from common.settings import Settings
 from common.work import Reminder, progress_logger
 from server.roster import Member, Roster
 from server.send import Send, fault_in
-from server.site_scores import NO_SCORES, SiteScores
 from server.task import Task
 
 BySite = dict[str, dict[str, Any]]
@@ -28,6 +32,44 @@ _FORM = ReplyForm(numbers=("wrong_share", "corrected", "confirmed", "excluded", 
 _POLL_SECONDS = 0.2
 _SMALL_REHEARSAL_SITES, _SMALL_REHEARSAL_ROWS = 20, 5_000
 _ALONE_SECONDS = 120  # well within a deployment's finish_timeout
+logger = logging.getLogger("fedlnl.server")
+
+NO_SCORES = dict.fromkeys(("scored_rows", "scored_on", *FIGURES))
+
+
+class SiteScores:
+    def __init__(self, class_count: int, positive: int | None) -> None:
+        self._positive, self._pooled = positive, ScoreTally.empty(class_count)
+        forms = {name: ArrayForm(each.shape, "int32", 0, 2**31) for name, each in self._pooled._asdict().items()}
+        self._form = ReplyForm({TALLY: forms})
+
+    def take_in(self, member: Member, reply: RecordDict) -> Card:
+        """Return a site's figures, and pool its tally. A site with few rows sends none."""
+        if TALLY not in reply:
+            return {}
+        rows = member.rows + member.held_out
+        if not (fault := self._form.fault(reply, rows)):
+            tally = ScoreTally(**{name: each.long().numpy() for name, each in tensors_in(reply, TALLY).items()})
+            fault = None if 0 < tally.rows <= rows and tally.adds_up() else "its tally does not add up"
+        if fault:
+            logger.warning("The scores of %s are left out: %s", member.name, fault)
+            return {}
+        unseen = values_in(reply).get("unseen") is True
+        if unseen and member.held_out:
+            self._pooled.add(tally)
+        card = score_tally(tally, self._positive)
+        rows_used = {"scored_rows": tally.rows, "scored_on": "unseen_rows" if unseen else "training_rows"}
+        return rows_used | {key: card[key] for key in FIGURES}
+
+    def pooled(self) -> Card:
+        return score_tally(self._pooled, self._positive)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: each.tolist() for name, each in self._pooled._asdict().items()} if self._pooled.rows else {}
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        if stored:
+            self._pooled = ScoreTally(**{name: np.array(each) for name, each in stored.items()})
 
 
 def training_alone(settings: Settings, task: Task, members: Collection[Member], real: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The one round loop: it gathers the sites, plays a strategy's rounds, and saves after each."""
 
 import itertools
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -12,39 +13,29 @@ from flwr.serverapp import Grid
 
 from common.devices import seeded
 from common.errors import InputError
+from common.files import write_text
 from common.kinds import row_kind
 from common.models.classifier import Classifier, starting_from
 from common.models.saved_model import SavedModel
-from common.protocol.messages import (
-    ARRAYS,
-    EARLY_WEIGHTS,
-    FIRST_WEIGHTS,
-    VERDICT,
-    WEIGHTS,
-    Job,
-    Tensors,
-    pack,
-    to_record,
-)
+from common.protocol import messages
+from common.protocol.messages import Job, Tensors, pack, to_record
 from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
 from server.column_survey import survey_columns
-from server.delivery import Delivery, training_alone
+from server.delivery import Delivery, SiteScores, training_alone
 from server.evaluation import Evaluator
 from server.identity import RunIdentity
-from server.label_warnings import label_warnings
 from server.link import Link
 from server.matrix_file import write_matrix
-from server.results import Metrics, MetricsFile, summarise
+from server.results import Metrics, summarise
 from server.roster import Expected, Roster
 from server.send import RoundSend, Send, TooFewReplies
-from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
-from server.verdict import EvidenceQuery, Verdict, enough_sites
+from server.verdict import EvidenceQuery, Verdict, enough_sites, label_warnings
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -87,7 +78,8 @@ class RoundLoop:
     def run(self, on_round: OnRound) -> Metrics:
         """Return the summary."""
         history = self._checkpoint.history
-        metrics_file = MetricsFile(self._out / "metrics.jsonl", history)
+        # From the checkpoint's history, so that a resume neither repeats nor loses a round.
+        write_text(path := self._out / "metrics.jsonl", "".join(json.dumps(each) + "\n" for each in history))
         self._strategy.summary()
         if history:
             logger.info("Resuming after round %d", len(history))
@@ -98,7 +90,8 @@ class RoundLoop:
             if server_round == self._settings.federation.rounds:
                 self._reach_verdict()
             self._folder.save(self._checkpoint)
-            metrics_file.append(metrics)
+            with path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(metrics) + "\n")
             logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
             on_round(metrics)
         return self._finish()
@@ -233,8 +226,12 @@ class RoundLoop:
         values |= {} if positive is None else {"positive": positive}
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
-        groups = {WEIGHTS: weights, ARRAYS: self._strategy.final_arrays(), FIRST_WEIGHTS: first}
+        groups = {
+            messages.WEIGHTS: weights,
+            messages.ARRAYS: self._strategy.final_arrays(),
+            messages.FIRST_WEIGHTS: first,
+        }
         if verdict := self._strategy.label_verdict:
             early = self._folder.load_early() if verdict.by_early_model else {}
-            groups |= {VERDICT: verdict.for_sites(), EARLY_WEIGHTS: early}
+            groups |= {messages.VERDICT: verdict.for_sites(), messages.EARLY_WEIGHTS: early}
         return pack(values, **groups)

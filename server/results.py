@@ -1,14 +1,11 @@
-"""The files in which the server reports a run."""
+"""The server's summary of a run."""
 
-import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from common.files import write_text
 from common.scores.card import FIGURES, Card, positive_class
 from common.settings import Settings
 from server.checkpoints import Checkpoint
@@ -16,21 +13,6 @@ from server.evaluation import confusion_figures, largest_confusions, per_class
 from server.task import Task
 
 Metrics = dict[str, Any]
-
-
-class MetricsFile:
-    def __init__(self, path: Path, history: Sequence[Metrics]) -> None:
-        """Start from the checkpoint's history, so that a resume neither repeats nor loses a round."""
-        self._path = path
-        write_text(path, "".join(map(_line, history)))
-
-    def append(self, metrics: Metrics) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(_line(metrics))
-
-
-def _line(metrics: Metrics) -> str:
-    return json.dumps(metrics) + "\n"
 
 
 def summarise(

@@ -1,4 +1,4 @@
-"""The federation's verdict on its labels, in three exchanges: pool the anchors, agree on a slope, and test."""
+"""The federation's verdict on its labels: pool the anchors, agree on a slope, test, and warn of its limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from flwr.app import Message
 
+from common.errors import short_list
 from common.noise.anchors import pair_shares
-from common.noise.evidence import Finding, pooled
+from common.noise.evidence import Finding, familiarity, pooled
 from common.protocol import messages
 from common.protocol.messages import Tensors, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm
@@ -21,6 +22,8 @@ from server.totals import add_up_replies
 _FEWEST_SITES_ASKED, _ROWS_ASKED = 20, 20_000
 _ABSORBED = 0.05
 """The share of the early model's wrong labels that the final one may miss, and still be the judge."""
+_FEWEST_ROWS = 30
+_NEAR_THE_DIAGONAL = 0.6
 
 
 @dataclass(frozen=True)
@@ -102,3 +105,36 @@ class EvidenceQuery:
         groups = {messages.WEIGHTS: weights, messages.ARRAYS: self.arrays, messages.VERDICT: told}
         records = {name: messages.to_record(tensors) for name, tensors in groups.items()}
         return [Message(messages.pack(None, **records), site.node_id, kind) for site in self.sites]
+
+
+def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matrix: bool) -> list[str]:
+    """`rows` counts all sites' rows, of which the verdict may rest on a sample."""
+    shares, matrix = verdict.counts.sum(0) / verdict.counts.sum(), verdict.transition().numpy()
+    enough = (shares * rows).round() >= _FEWEST_ROWS
+    rival = (matrix - np.diag(matrix.diagonal())).max(1)
+    unpredicted = familiarity(verdict.pairs) < 1
+    by_class = {
+        "None of the sites that were asked has the label {}, so the model may not have learned it.": shares == 0,
+        f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
+        "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To predict that "
+        "class, use its probability with a lower threshold.": enough & unpredicted,
+        "For {}, one wrong label is nearly as common as the right one. If it is in fact commoner, the model has "
+        "swapped the two and the matrix cannot be trusted. Check a few of those rows by eye.": enough
+        & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),
+    }
+    warnings = [
+        text.format(short_list([f'"{classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
+        for text, marked in by_class.items()
+        if marked.any()
+    ]
+    if verdict.pairs.trace() < verdict.pairs.sum() / 2:
+        warnings.append(
+            "Even where the model is surest, it disagrees with half of the labels or more. Either they are wrong or "
+            "the model is too weak for this data, so the estimates cannot be trusted without a look at some rows."
+        )
+    if verdict.has_evidence and not has_matrix:
+        warnings.append(
+            "This method learns no matrix, so its model absorbs many wrong labels, and its estimate is low. "
+            "method=fedlnl_plus finds more of them."
+        )
+    return warnings

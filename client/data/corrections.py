@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from common.data.columns import ColumnFinder
 from common.data.folders import file_id, is_hidden
+from common.data.index import ColumnFinder
 from common.data.names import NameIndex, as_number, fold
 from common.data.problems import Problems
 from common.data.spreadsheet import EXCLUDE, unprotect

@@ -35,7 +35,7 @@ class DivideMixTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = options = DivideMixOptions(**visit.job.method.options)
+        options = self.options
         self.unlabelled_weight = options.unlabelled_weight * visit.ramp(options.ramp, start=options.warm_up)
         self.augmentation = visit.augmentation
 

@@ -1,7 +1,8 @@
 """FedAvg (McMahan et al., AISTATS 2017): cross-entropy on the given labels. Other trainers override what differs."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -32,6 +33,10 @@ class Trainer:
         self.classifier = visit.classifier
         self.source = visit.site.source
         self.shuffler = Shuffler(visit)
+
+    @cached_property
+    def options(self) -> Any:
+        return self.Options(**self.visit.job.method.options)
 
     def train(self) -> RecordDict:
         values = {"rows": len(self.visit.site.rows), "loss": float(self.fit())}

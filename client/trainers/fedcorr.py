@@ -53,7 +53,6 @@ class FedCorrTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = FedCorrOptions(**visit.job.method.options)
         self.rows = visit.site.rows
         if "labels" in visit.state:
             self.rows = replace(self.rows, labels=visit.state["labels"].numpy())

@@ -30,7 +30,6 @@ class FedLNLTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = FedLNLOptions(**visit.job.method.options)
         self.concentration = visit.arrays()["concentration"]
         self.diversity_weight = self.options.diversity_weight
         if self.options.diversity_scale == "paper":

@@ -24,7 +24,7 @@ class FedLNLPlusTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options, arrays = PlusSiteOptions(**visit.job.method.options), tensors_in(visit.content, ARRAYS)
+        arrays = tensors_in(visit.content, ARRAYS)
         self.tally = self.tally_anchors(arrays["usual_margins"]) if "usual_margins" in arrays else {}
         self.by_label = arrays["matrix"].T.contiguous().to(visit.site.device) if "matrix" in arrays else None
         if self.by_label is not None:

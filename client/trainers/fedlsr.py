@@ -38,7 +38,6 @@ class FedLSRTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = FedLSROptions(**visit.job.method.options)
         self.distillation_weight = self.options.distillation_weight * visit.ramp(self.options.ramp)
 
     def batch_loss(self, batch: Batch) -> Tensor:

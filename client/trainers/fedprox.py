@@ -18,7 +18,6 @@ class FedProxTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = FedProxOptions(**visit.job.method.options)
         self.proximal_term = ProximalTerm(self.classifier.network)
 
     def before_step(self) -> None:

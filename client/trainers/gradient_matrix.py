@@ -38,7 +38,7 @@ class MatrixTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        options = MatrixOptions(**visit.job.method.options)
+        options = self.options
         self.form, self.parameters = visit.values["form"], nn.Parameter(visit.arrays()["parameters"])
         own = {"optimizer": options.matrix_optimizer, "lr": options.matrix_lr, "momentum": 0.9, "weight_decay": 0.0}
         self.optimizer = new_optimizer(nn.ParameterList([self.parameters]), visit.job.train.model_copy(update=own))
@@ -64,10 +64,6 @@ class FedLNLGTrainer(MatrixTrainer):
 
     Options = FedLNLGOptions
 
-    def __init__(self, visit: Visit) -> None:
-        super().__init__(visit)
-        self.options = FedLNLGOptions(**visit.job.method.options)
-
     def penalty(self, probs: Tensor, transition: Tensor) -> Tensor:
         return -self.options.diversity_weight * diversity(probs)
 
@@ -76,10 +72,6 @@ class VolMinNetTrainer(MatrixTrainer):
     """VolMinNet (Li et al., ICML 2021): of the matrices that explain the labels, prefer that of least volume."""
 
     Options = VolMinNetOptions
-
-    def __init__(self, visit: Visit) -> None:
-        super().__init__(visit)
-        self.options = VolMinNetOptions(**visit.job.method.options)
 
     def penalty(self, probs: Tensor, transition: Tensor) -> Tensor:
         return self.options.volume_weight * torch.linalg.slogdet(transition).logabsdet

@@ -38,7 +38,6 @@ class RoFLTrainer(Trainer):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.options = RoFLOptions(**visit.job.method.options)
         self.centroids = visit.arrays()["centroids"]
         self.kept_share = 1 - visit.values["forget_rate"] * visit.ramp(self.options.forget_ramp)
         self.pseudo_labels = self.source.labels

@@ -1,18 +1,69 @@
-"""What a site has before its labels are interpreted: ids, label texts, and the cells or files behind them."""
+"""What a site has before its labels are interpreted: ids, label texts, and the columns or files behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from common.data.columns import ColumnFinder
 from common.data.folders import is_hidden
-from common.data.table_files import TABLE_SUFFIXES
-from common.errors import InputError, short_list
+from common.data.names import fold_column
+from common.data.problems import Problems
+from common.data.table_files import TABLE_SUFFIXES, Table, read_table
+from common.errors import InputError, count, short_list, suggest
+from common.settings import DataSettings
 
 LABEL_NAMES = ("label", "class", "target", "y", "diagnosis", "outcome", "category", "labels")
 _MANIFEST_STEMS = ("labels", "manifest")
+
+
+class ColumnFinder:
+    """Finds shared column names in one table. `renames` maps the site's own names to the shared ones."""
+
+    def __init__(self, table: Table, renames: Mapping[str, str], problems: Problems) -> None:
+        self.table, self.problems = table, problems
+        folded = {fold_column(own): fold_column(shared) for own, shared in renames.items()}
+        own_names = {fold_column(name): str(name) for name in table.cells.columns}
+        self._names = {key: name for key, name in own_names.items() if key not in folded}
+        self._names |= {folded[key]: name for key, name in own_names.items() if key in folded}
+
+    def get(self, name: str | None) -> pd.Series | None:
+        own = self._names.get(fold_column(name)) if name else None
+        return None if own is None else self.table.cells[own]
+
+    def require(self, name: str) -> pd.Series | None:
+        cells = self.get(name)
+        if cells is None:
+            hint = suggest(name, self._names.values()).replace("Choose from", "Its header has")
+            self.problems.error(
+                "missing_column",
+                f'{self.table.source} has no column "{name}". {hint} Add it, or map your name in data.column_names.',
+            )
+        return cells
+
+
+def open_columns(path: Path, data: DataSettings, site: str, problems: Problems) -> ColumnFinder:
+    renames = data.column_names.get(site, {})
+    table = read_table(path, [*filter(None, (data.label, data.id)), *data.columns, *renames])
+    if table.short_rows:
+        problems.warn(
+            "short_row",
+            f"{path} has {count(len(table.short_rows), 'row')} with fewer cells than the header (row "
+            f"{short_list(table.short_rows)}). The last cells count as empty; check that none is missing in between.",
+        )
+    return ColumnFinder(table, renames, problems)
+
+
+def table_ids(finder: ColumnFinder, id_column: str | None) -> pd.Series:
+    """Without an id column, rows are numbered from 1, and titles and empty rows do not count."""
+    ids = finder.require(id_column) if id_column else None
+    return pd.Series(np.arange(1, len(finder.table) + 1)).astype("str") if ids is None else ids
+
+
+def label_cells(finder: ColumnFinder, name: str) -> pd.Series:
+    labels = finder.require(name)
+    return pd.Series([""] * len(finder.table), dtype="str") if labels is None else labels
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What every kind of data can do. To add a kind, subclass one of these, and list it in __init__.py."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -57,23 +56,18 @@ class Augmentation(Protocol):
     def apply(self, rows: Tensor, changes: Tensor) -> Tensor: ...
 
 
-class Kind(ABC):
+class Kind(Protocol):
     """It has no state: whatever differs between runs is in their `Encoding`."""
 
     name: str
 
-    @abstractmethod
     def describes(self, encoding: Encoding) -> bool: ...
 
-    # Encoding
-
-    @abstractmethod
     def preprocessing(self, encoding: Encoding) -> Preprocessing: ...
 
     def spline_features(self, encoding: Encoding) -> Preprocessing | None:
         return None
 
-    @abstractmethod
     def standardised(self, encoding: Encoding) -> list[bool]:
         """For each place on a row's last axis, whether statistics of all sites' rows scale it."""
 
@@ -81,51 +75,37 @@ class Kind(ABC):
         """Return the shorter side that a convolution would slide along; 0 if the rows have none."""
         return 0
 
-    def feeds_backbone(self, encoding: Encoding) -> bool:
-        return False
-
     def coarsen(self, inputs: Tensor, encoding: Encoding) -> Tensor:
         """Turn a network's inputs into short vectors, for a method's own small perceptron."""
         return inputs
 
-    # Changing rows at random
-
     def augmentation(self, max_shift: int) -> Augmentation | None:
         return None
 
-    @abstractmethod
     def distort(self, rows: Tensor, preprocess: Preprocessing, noise: float) -> Tensor:
         """Return a second view of stored rows, as a network's inputs. `noise` is in standard deviations."""
 
-    @abstractmethod
     def damage(self, rows: np.ndarray, encoding: Encoding, rate: float, rng: np.random.Generator) -> np.ndarray:
         """Add attribute noise in place, and return which rows changed."""
 
-    # Showing, predicting and exporting
-
-    @abstractmethod
     def previews(
         self, rows: Rows, ids: Sequence[str], encoding: Encoding, source: Path | None, data: DataSettings, site: str
     ) -> list[Preview]:
         """`source` is the file or the folder that the rows came from."""
 
-    @abstractmethod
     def read_inputs(self, source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
         """Read what was handed to `predict`, as the training data was read. A path is one that exists."""
 
-    @abstractmethod
     def onnx_inputs(self, encoding: Encoding, scaling: Mapping[str, Tensor], rows_name: str) -> OnnxInputs: ...
 
-    @abstractmethod
     def write_rows(self, stem: Path, rows: Rows, classes: Sequence[str], encoding: Encoding) -> tuple[Path, list[str]]:
         """Write rows as a site would keep them. Return their path and their ids."""
 
-    @abstractmethod
     def written_settings(self, encoding: Encoding) -> dict[str, Any]:
         """Return the `data` keys by which the files of `write_rows` are read."""
 
 
-class FileKind(Kind):
+class FileKind(Kind, Protocol):
     """A kind that sites keep in files of their own, and that `data=NAME` chooses."""
 
     noun: str
@@ -135,13 +115,10 @@ class FileKind(Kind):
     is_one_file: bool
     """Whether a single file holds the rows with their labels and ids."""
 
-    @abstractmethod
     def encoding(self, data: DataSettings) -> Encoding: ...
 
-    @abstractmethod
     def index(self, path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex: ...
 
-    @abstractmethod
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         """Return all the rows of an index, and why some cannot be used. A negative label marks an unused row."""
 
@@ -149,21 +126,16 @@ class FileKind(Kind):
         """Add what `fedlnl check` should point out, beyond the problems of reading."""
         return
 
-    @abstractmethod
     def claims(self, path: Path, table: Table | None) -> bool:
         """Whether a path holds this kind. `table` is the file itself, or the one that lists the folder's files."""
 
-    @abstractmethod
     def profile(self, path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile: ...
 
-    @abstractmethod
     def draft_data(self, sites: Sequence[Profile], draft: Draft) -> None:
         """Add the kind's own `data` keys."""
 
-    @abstractmethod
     def draft_model(self, rows: int, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], bool]:
         """Return the `model` keys, the `train` keys, and whether that model is small enough to solve from sums."""
 
-    @abstractmethod
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
         """Return what `init` shows of the drafted keys, by heading."""

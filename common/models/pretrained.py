@@ -37,7 +37,7 @@ def describe_backbone(model: ModelSettings, encoding: Encoding) -> BackboneSpec:
 
     No weights are read, so `features` is 0 until `fetch_backbone` has counted them.
     """
-    if not input_kind(encoding).feeds_backbone(encoding):
+    if not input_kind(encoding).image_side(encoding) or encoding.input_shape[-1] == 2:
         raise InputError(f"model={model.name} needs grey or colour images. For a table or features, use model=mlp.")
     if model.frozen and not model.pretrained:
         raise InputError("model.frozen=true would keep random weights. Add model.pretrained=true.")

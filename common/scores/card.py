@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from common.scores.calibration import BINS, calibration_error
-from common.scores.intervals import Estimate, mean_of, wilson
+from common.scores.intervals import BINS, Estimate, calibration_error, mean_of, wilson
 from common.scores.ranking import Batch, auc, average_precision, exact_histograms
 from common.scores.tally import EDGES, ScoreTally, bins_of
 

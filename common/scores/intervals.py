@@ -1,4 +1,4 @@
-"""95% intervals that stay within their bounds, and keep a width, when counts are small or a share is 0 or 1."""
+"""Estimates with 95% intervals that keep their bounds, and a width, when counts are small or a share is 0 or 1."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Z = 1.959964
+BINS = 10
 
 
 class Estimate(NamedTuple):
@@ -41,3 +42,14 @@ def difference(first: Estimate, second: Estimate, correlation: float) -> Estimat
     below = margin(first.value - first.low, second.high - second.value)
     above = margin(first.high - first.value, second.value - second.low)
     return Estimate(value, np.maximum(value - below, -1), np.minimum(value + above, 1))
+
+
+def calibration_error(rows: np.ndarray, hits: np.ndarray, expected: np.ndarray) -> Estimate:
+    """Return the mean gap between probability and frequency. Each bin has its rows, hits and sum of probabilities."""
+    error = np.abs(hits - expected).sum() / rows.sum()
+    share = (hits + 2) / (rows + 4)  # Agresti and Coull's, so that a bin of hits alone still varies
+    spreads = np.sqrt(rows * share * (1 - share)) / rows.sum()
+    margin = Z * np.sqrt(np.square(spreads).sum())
+    # Chance opens a gap even in a perfect model's bins, so the measured error is too high by up to this much.
+    bias = np.sqrt(2 / np.pi) * spreads.sum()
+    return Estimate(error, np.maximum(error - bias - margin, 0), np.minimum(error + margin, 1))

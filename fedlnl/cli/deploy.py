@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedlnl.cli.interruption import resumable
-from fedlnl.cli.loading import importing_quickly
+from fedlnl.cli.long_commands import importing_quickly, resumable
 
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")]
 BundleFolder = Annotated[Path, typer.Argument(help="A folder that `fedlnl provision` wrote.")]

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fedlnl.cli.interruption import resumable
-from fedlnl.cli.loading import importing_quickly
+from fedlnl.cli.long_commands import importing_quickly, resumable
 
 
 class Format(StrEnum):

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedlnl.cli.interruption import resumable
-from fedlnl.cli.loading import importing_quickly
+from fedlnl.cli.long_commands import importing_quickly, resumable
 
 
 def train(

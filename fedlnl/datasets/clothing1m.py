@@ -10,7 +10,7 @@ from common.data.names import check_classes
 from common.data.rows import Rows
 from common.errors import InputError, count
 from common.files import read_text
-from common.kinds.image.streamed import ImageFiles
+from common.kinds.image.files import ImageFiles
 from common.settings import DataSettings
 from fedlnl.datasets.dataset import Dataset
 

@@ -19,9 +19,8 @@ from platformdirs import user_cache_path
 from common.errors import FedLNLError, InputError
 from common.files import lock_folder
 from common.settings import DataSettings
-from fedlnl.datasets.arrays import build_dataset
 from fedlnl.datasets.cifar_n import read_human_labels
-from fedlnl.datasets.dataset import Dataset
+from fedlnl.datasets.dataset import Dataset, build_dataset
 
 _FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")  # noqa: SIM905
 _FASHION_FILES = {

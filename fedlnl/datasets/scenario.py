@@ -12,10 +12,9 @@ from common.kinds import FILE_KINDS, encoding_of
 from common.seeds import generator
 from common.settings import DataSettings, Settings
 from fedlnl.datasets import public
-from fedlnl.datasets.arrays import read_arrays
 from fedlnl.datasets.clothing1m import read_clothing1m
-from fedlnl.datasets.corruption import apply_noise, without_last_classes
-from fedlnl.datasets.dataset import Dataset
+from fedlnl.datasets.dataset import Dataset, read_arrays
+from fedlnl.datasets.noise import apply_noise, without_last_classes
 from fedlnl.datasets.partitions import partition
 from server.task import Task
 

@@ -11,7 +11,7 @@ from common.errors import InputError
 from common.files import read_json, reading
 from common.protocol.messages import Tensors
 from fedlnl.transport.address import Address
-from fedlnl.transport.dialling import Dialler
+from fedlnl.transport.node import Dialler
 
 FACTS, CONFIG, BACKBONE = "bundle.json", "config.yaml", "backbone.safetensors"
 SERVER = "server"

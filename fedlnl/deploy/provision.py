@@ -27,7 +27,7 @@ from fedlnl.preparation import check_fit, check_no_rehearsal, with_model
 from fedlnl.run_folder import write_config
 from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
-from fedlnl.transport.registry import Registry
+from fedlnl.transport.gate import Registry
 from fedlnl.transport.superlink import key_bytes
 from server.task import Task
 

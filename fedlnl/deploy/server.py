@@ -21,9 +21,8 @@ from fedlnl.results import Run, write_results
 from fedlnl.supervision.malloc import share_one_heap
 from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import check_server_certificate
-from fedlnl.transport.gate import open_port, serving
+from fedlnl.transport.gate import Registry, open_port, serving
 from fedlnl.transport.grid import new_context
-from fedlnl.transport.registry import Registry
 from server.app import Observer, build_server_app
 from server.checkpoints import CheckpointFolder
 from server.task import Task

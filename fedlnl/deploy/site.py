@@ -30,9 +30,8 @@ from fedlnl.preparation import feature_extractor, read_site, with_features
 from fedlnl.reports.progress import showing_notices
 from fedlnl.run_folder import logging_to
 from fedlnl.supervision.malloc import keep_freed_memory
-from fedlnl.transport.dialling import Dialler
 from fedlnl.transport.fleet import FleetSession
-from fedlnl.transport.node import App, answer, deliver, requests_from
+from fedlnl.transport.node import App, Dialler, answer, deliver, requests_from
 
 logger = logging.getLogger("fedlnl.site")
 

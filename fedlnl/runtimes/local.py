@@ -23,7 +23,7 @@ from fedlnl.transport.channel import FAMILY, Channel
 from fedlnl.transport.grid import OwnGrid, crash_reply, new_context
 from fedlnl.transport.node import answer
 from fedlnl.workspace import Workspace
-from server.app import Observer, build_server_app
+from server.app import Observer
 
 logger = logging.getLogger("fedlnl")
 
@@ -103,7 +103,7 @@ class WorkerGrid(LocalGrid):
 
 def run_local(workspace: Workspace, observer: Observer) -> None:
     with _grid(workspace) as grid:
-        build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, new_context())
+        workspace.server_app(observer)(grid, new_context())
 
 
 @contextmanager

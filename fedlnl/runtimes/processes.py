@@ -6,13 +6,11 @@ from client.app import build_client_app
 from fedlnl.supervision.host import hosting
 from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import issue_server_certificate, write_authority, write_new_key
-from fedlnl.transport.dialling import Dialler
-from fedlnl.transport.gate import open_port, serving
+from fedlnl.transport.gate import Registry, open_port, serving
 from fedlnl.transport.grid import new_context
-from fedlnl.transport.node import answer, deliver, requests_from
-from fedlnl.transport.registry import Registry
+from fedlnl.transport.node import Dialler, answer, deliver, requests_from
 from fedlnl.workspace import Workspace
-from server.app import Observer, build_server_app
+from server.app import Observer
 
 
 def run_processes(workspace: Workspace, observer: Observer) -> None:
@@ -28,7 +26,7 @@ def run_processes(workspace: Workspace, observer: Observer) -> None:
             hosting(serve_as_node, folder, str(address), len(names), workspace.log) as nodes,
         ):
             grid.before_poll = nodes.check
-            build_server_app(workspace.settings, workspace.task(), workspace.out, observer)(grid, new_context())
+            workspace.server_app(observer)(grid, new_context())
 
 
 def serve_as_node(folder: Path, address: str, number: int) -> None:

@@ -9,23 +9,62 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
+from cryptography.hazmat.primitives.asymmetric import ec
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from common.errors import FedLNLError
+from common.errors import FedLNLError, InputError
+from common.files import write_bytes
 from common.protocol.messages import PACKAGE_VERSION, PROTOCOL_VERSION
 from fedlnl.transport.address import Address
+from fedlnl.transport.credentials import load_public_key, public_line
 from fedlnl.transport.fleet import FLEET_PATHS
 from fedlnl.transport.packing import PackedGrid
-from fedlnl.transport.registry import Registry
-from fedlnl.transport.superlink import HostedSuperLink, claimed_key
+from fedlnl.transport.superlink import HostedSuperLink, claimed_key, key_bytes
 
 logger = logging.getLogger("fedlnl.server")
 
 # Flower cuts arrays into pieces of 5 MiB, and reads a body before it checks the signature.
 _LARGEST_BODY = 6 * 2**20
 _SECONDS_BETWEEN_EQUAL_WARNINGS = 60
+
+
+class Registry:
+    """The admitted sites: one public key each, under sites/ in the server's bundle. Changes take effect at once."""
+
+    def __init__(self, server_bundle: Path) -> None:
+        self.folder = server_bundle / "sites"
+        self._cache: dict[tuple[Path, int], bytes | None] = {}
+
+    def admit(self, name: str, key: ec.EllipticCurvePublicKey) -> None:
+        write_bytes(self.folder / f"{name}.pub", public_line(key))
+
+    def admitted(self) -> dict[bytes, str]:
+        return self._names("pub")
+
+    def revoked(self) -> dict[bytes, str]:
+        return self._names("revoked")
+
+    def names(self) -> list[str]:
+        return sorted(self.admitted().values())
+
+    def _names(self, suffix: str) -> dict[bytes, str]:
+        keys = {path.stem: self._key(path) for path in self.folder.glob(f"*.{suffix}")}
+        return {key: name for name, key in keys.items() if key}
+
+    def _key(self, path: Path) -> bytes | None:
+        try:
+            stamp = path, path.stat().st_mtime_ns
+        except FileNotFoundError:
+            return None
+        if stamp not in self._cache:
+            try:
+                self._cache[stamp] = key_bytes(load_public_key(path))
+            except InputError as error:
+                logger.warning("%s", error)
+                self._cache[stamp] = None
+        return self._cache[stamp]
 
 
 class Gate:

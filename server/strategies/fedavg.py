@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -105,6 +106,10 @@ class Strategy(FlowerStrategy):
         """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""
         self.briefing = briefing
         self.settings = briefing.settings
+
+    @cached_property
+    def options(self) -> Any:
+        return self.Options(**self.settings.method.options)
 
     def initial_arrays(self) -> Tensors:
         return {}

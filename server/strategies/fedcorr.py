@@ -52,10 +52,6 @@ class FedCorrStrategy(Strategy):
     needs_single_replies = True  # it tells the noisy sites from the clean ones
 
     @property
-    def options(self) -> StageOptions:
-        return StageOptions(**self.settings.method.options)
-
-    @property
     def plan(self) -> Plan:
         if "plan" not in self.state.values:
             sizes = self.state.planned_rounds, len(self.members), self.settings.federation.sites_per_round

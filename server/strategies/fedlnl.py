@@ -21,10 +21,8 @@ class FedLNLStrategy(Strategy):
     Options = PriorOptions
 
     def initial_arrays(self) -> Tensors:
-        prior = PriorOptions(**self.settings.method.options)
-        return {
-            "concentration": first_concentration(len(self.briefing.classes), prior.prior_diagonal, prior.prior_floor)
-        }
+        classes, options = len(self.briefing.classes), self.options
+        return {"concentration": first_concentration(classes, options.prior_diagonal, options.prior_floor)}
 
     def averaged_arrays(self) -> dict[str, ArrayForm]:
         return {"concentration": ArrayForm((len(self.briefing.classes),) * 2, low=0)}

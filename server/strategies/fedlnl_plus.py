@@ -66,10 +66,6 @@ class FedLNLPlusStrategy(Strategy):
     Options = PlusServerOptions
 
     @property
-    def options(self) -> PlusServerOptions:
-        return PlusServerOptions(**self.settings.method.options)
-
-    @property
     def stage(self) -> Stage:
         return Stage(**self.state.values.get("stage", {}))
 

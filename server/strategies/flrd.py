@@ -45,6 +45,4 @@ class FLRDStrategy(Strategy):
 
     def _score(self, weights: Tensors) -> float:
         """Higher is better."""
-        if RewardOptions(**self.settings.method.options).reward == "loss":
-            return -self.validation_loss(weights)
-        return self.validate(weights)
+        return -self.validation_loss(weights) if self.options.reward == "loss" else self.validate(weights)

@@ -37,7 +37,8 @@ class MatrixStrategy(Strategy):
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)
-        self.form, self.class_count = FormOptions(**self.settings.method.options).form, len(briefing.classes)
+        self.form: Form = vars(self.options).get("form", "softmax")
+        self.class_count = len(briefing.classes)
 
     def initial_arrays(self) -> Tensors:
         return {"parameters": first_parameters(self.class_count, self.form)}
@@ -64,8 +65,7 @@ class SAdaptationStrategy(MatrixStrategy):
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         metrics = super().play_round(server_round, grid, send)
-        warm_up = WarmUpOptions(**self.settings.method.options).warm_up
-        if server_round == max(1, rounds_in(warm_up, self.state.planned_rounds)):
+        if server_round == max(1, rounds_in(self.options.warm_up, self.state.planned_rounds)):
             self._start_from_confusions(send)
         return metrics
 

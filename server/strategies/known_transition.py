@@ -24,7 +24,7 @@ class KnownTransitionStrategy(Strategy):
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)
-        path = MatrixOptions(**self.settings.method.options).path
+        path = self.options.path
         matrix = read_matrix(path, briefing.classes) if path else briefing.known_transition
         if matrix is None:
             raise InputError("method=known_transition needs the matrix of this data. Add method.path=FILE.csv.")

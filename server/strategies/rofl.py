@@ -44,7 +44,7 @@ class RoFLStrategy(Strategy):
         super().attach(state, members)
 
     def site_values(self, site: str) -> dict[str, Any]:
-        rate = ForgetOptions(**self.settings.method.options).forget_rate
+        rate = self.options.forget_rate
         return {"forget_rate": (self.settings.noise.rate or _USUAL_FORGET_RATE) if rate == "auto" else rate}
 
     def collected_arrays(self) -> dict[str, ArrayForm]:

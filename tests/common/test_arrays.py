@@ -4,7 +4,7 @@ from support import blobs, pictures
 
 from common.errors import InputError
 from common.settings import DataSettings
-from fedlnl.datasets.arrays import read_arrays
+from fedlnl.datasets.dataset import read_arrays
 
 
 def read(tmp_path, arrays, **keys):

@@ -106,8 +106,8 @@ def test_each_key_switches_its_part_off(tmp_path):
         return SimpleNamespace(
             warm_up=[line["stage"] for line in lines].count("warm_up"),
             loss=[line["train_loss"] for line in lines],
-            kept=float(state.arrays["matrix"].diagonal().mean()),
-            mixed=float(state.arrays["most_mixed"]),
+            kept=float(state.arrays.get("matrix", torch.eye(1)).diagonal().mean()),
+            mixed=float(state.arrays.get("most_mixed", 0)),
             is_averaged=not torch.equal(saved, state.weights["1.weight"]),
         )
 
@@ -142,11 +142,11 @@ def test_without_evidence_the_trial_ends_in_plain_training(tmp_path):
 def test_the_warm_up_waits_for_a_model_half_as_sure_as_it_is_right_and_never_returns():
     plus = FedLNLPlusStrategy(Briefing(settings(), list("abcde"), None, None))
     plus.attach(MethodState(12, {"w": torch.ones(1)}, plus.initial_arrays()), {"s": Member("s", 2, 10, "")})
-    tally = {name: torch.ones(form.shape) for name, form in plus.collected_arrays().items()}
+    tally = {name: torch.ones(form.shape) for name, form in plus.summed_arrays().items()}
 
     def phase_after(server_round, confidence):
-        arrays = tally | {"margins": -torch.full((5,), 1 - confidence).log()}
-        content = pack({"rows": 10, "loss": 1.0, "agreeing": 6}, weights=plus.state.weights, arrays=arrays)
+        arrays = tally | {"agreeing": torch.tensor(6.0), "margins": -torch.full((5,), 1 - confidence).log()}
+        content = pack({"rows": 10, "loss": 1.0}, weights=plus.state.weights, arrays=arrays)
         plus.take_in(server_round, {"s": SimpleNamespace(content=content)})
         return plus.stage.name
 

@@ -120,3 +120,8 @@ def test_the_flower_module_needs_no_hydra_and_lives_beside_a_client_py(tmp_path)
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
     done = python("import sys, fedlnl.flower; print('hydra' in sys.modules)", tmp_path)
     assert done.stdout == "False\n", done.stderr
+
+
+def test_every_public_name_is_the_thing_of_that_name():
+    assert [getattr(fedlnl, name).__name__ for name in fedlnl.__all__] == fedlnl.__all__
+    assert (fedlnl.Batch._fields, hasattr(fedlnl.Model, "predict")) == (("inputs", "labels", "rows"), True)

@@ -13,7 +13,7 @@ from fedlnl.deploy.provision import OwnCertificate, add_site, provision, revoke_
 from fedlnl.deploy.server import run_server
 from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
-from fedlnl.transport.registry import Registry
+from fedlnl.transport.gate import Registry
 
 ADDRESS = Address("fl.example.org", 8443)
 

@@ -9,7 +9,7 @@ from PIL import Image
 from support import as_file, blobs, people, pictures, read_rows, settings, train, write_table
 
 from common.errors import InputError
-from common.kinds.image.streamed import ImageFiles
+from common.kinds.image.files import ImageFiles
 from fedlnl.config.complete import complete_settings
 from fedlnl.datasets.noise import realised_matrix
 from fedlnl.datasets.scenario import build_scenario

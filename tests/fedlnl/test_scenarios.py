@@ -9,7 +9,7 @@ from support import as_file, blobs, settings, train
 
 from common.errors import InputError
 from common.settings import NoiseSettings, PartitionSettings
-from fedlnl.datasets.look_alikes import look_alikes
+from fedlnl.datasets.look_alikes import _CIFAR100, look_alikes
 from fedlnl.datasets.noise import corrupt, noise_matrix, realised_matrix
 from fedlnl.datasets.partitions import partition
 from fedlnl.datasets.scenario import build_scenario
@@ -38,7 +38,7 @@ def test_asymmetric_noise_on_cifar10():
 
 
 def test_asymmetric_noise_on_cifar100_cycles_within_a_superclass():
-    moves = look_alikes.look_alikes(sorted(look_alikes._CIFAR100), "cifar100")
+    moves = look_alikes(sorted(_CIFAR100), "cifar100")
     assert [moves[number] for number in (4, 30, 55, 72, 95)] == [30, 55, 72, 95, 4]
     assert sorted(moves.values()) == list(range(100))
 

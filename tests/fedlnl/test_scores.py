@@ -23,10 +23,9 @@ from fedlnl.cli.results import predict
 from fedlnl.reports.closing import closing_summary
 from fedlnl.runtimes.local import InProcessGrid
 from fedlnl.sweeps.report import write_sweep_report
-from server.delivery import Delivery
+from server.delivery import Delivery, SiteScores
 from server.roster import Member
 from server.send import Send
-from server.site_scores import SiteScores
 from server.strategies import STRATEGIES
 
 ALONE = "federation.train_alone=auto"

@@ -1,14 +1,17 @@
-"""Image files, each decoded once."""
+"""Image files: decoded once into a cache or, if they are too many, whenever they are used."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 
 from common.data.cache import cached_rows, digest
 from common.data.encoding import Shape
+from common.data.rows import StreamedStore
 from common.errors import InputError
 from common.work import in_batches
 
@@ -18,6 +21,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
 
 # MAX_PIXELS is lower than Pillow's own limit, and damaged EXIF data is no reason to alarm anyone.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+_FILES_A_TASK = 16
 
 
 class TooManyPixels(InputError):
@@ -112,3 +116,18 @@ def _stamp(folder: Path, file: str) -> str:
         return file
     # The change time also catches a copy that kept the size and the modification time.
     return f"{file}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"
+
+
+class ImageFiles(StreamedStore):
+    def __getitem__(self, index: int | np.ndarray) -> np.ndarray:
+        if not isinstance(index, np.ndarray):
+            return self._read(self.names[index])
+        names, threads = self.names[index].tolist(), torch.get_num_threads()
+        images = in_batches(lambda part: list(map(self._read, part)), names, _FILES_A_TASK, None, threads)
+        return np.array(list(images), np.uint8).reshape(-1, *self.row_shape)
+
+    def _read(self, name: bytes) -> np.ndarray:
+        pixels = decode(path := self.folder / os.fsdecode(name), self.row_shape)
+        if isinstance(pixels, str):
+            raise InputError(f"{path}: {pixels}. Restore it.")
+        return pixels

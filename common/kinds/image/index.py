@@ -1,20 +1,23 @@
-"""Which images a site has, by its class folders or by a table that lists them."""
+"""Which images a site has, by its class folders or by a table that lists them, and their profile."""
 
 import posixpath
+import statistics
 from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
-from common.data.columns import ColumnFinder, label_cells, open_columns
 from common.data.folders import file_id, list_files
-from common.data.index import LABEL_NAMES, RowIndex, find_manifest
+from common.data.index import LABEL_NAMES, ColumnFinder, RowIndex, find_manifest, label_cells, open_columns
 from common.data.names import fold_column
 from common.data.problems import Problems
+from common.data.profile import Profile, count_labels, named_column, site_name
 from common.data.table_files import Table
-from common.errors import count
-from common.kinds.image.files import IMAGE_SUFFIXES, is_image_name
+from common.errors import InputError, count
+from common.kinds.image.files import IMAGE_SUFFIXES, image_size, is_image_name
 from common.settings import DataSettings
+
+_IMAGES_SAMPLED = 200
 
 
 def list_images(path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
@@ -74,3 +77,40 @@ def _locate_files(folder: Path, written: list[str]) -> list[str]:
         for row in lost:
             files[row] = unique.get(file_id(files[row]).casefold(), files[row])
     return files
+
+
+def holds_images(path: Path, table: Table | None) -> bool:
+    """A table of features may name pictures too. It is a list of images only if they are there, or it has no more."""
+    if table is None or path.is_dir():
+        return True
+    name = file_column(table)
+    return bool(name) and (len(table.cells.columns) <= 3 or (path.parent / table.cells[name].iloc[0]).is_file())
+
+
+def profile_images(path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
+    if table is not None:
+        id_column = named_column(table, id_column, "--id") or file_column(table)
+        if id_column is None:
+            raise InputError(f"{table.source} names no image files. For a table of features, give the file itself.")
+        label = named_column(table, label or manifest_label_column(table, id_column), "--label")
+    problems = Problems()
+    found = list_images(path, DataSettings(name="images", label=label, id=id_column), "", problems)
+    problems.raise_first()
+    assert found.folder and found.files is not None  # noqa: PT018
+    sample = found.files[:: max(1, len(found.files) // _IMAGES_SAMPLED)]
+    sides = [max(size) for file in sample if (size := image_size(found.folder / file))]
+    labels = count_labels(found.labels, str(path))
+    if not sides or not labels:
+        raise InputError(
+            f"{path} holds no readable, labelled image. Put the images in a folder for each class, "
+            "or list them in labels.csv, with the columns file and label."
+        )
+    return Profile(
+        site=site_name(path, generic=not path.is_dir()),
+        kind="images",
+        rows=len(found.files),
+        label_column=label if table is not None else None,
+        id_column=id_column if table is not None else None,
+        labels=labels,
+        image_size=statistics.median_high(sides),
+    )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from common.data.columns import ColumnFinder
-from common.data.encoding import Shape
+from common.data.encoding import Encoding, Shape
 from common.data.folders import file_id, list_files
+from common.data.index import ColumnFinder
 from common.data.problems import Problems
 from common.data.table_files import read_table
 from common.errors import InputError
@@ -22,7 +22,8 @@ from common.settings import DataSettings
 from common.work import in_batches
 
 
-def read_images(source: Any, shape: Shape, id_column: str | None) -> Inputs:
+def read_images(source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
+    shape = encoding.input_shape
     if is_array_file(source):
         return _from_array(read_array(source), str(source), shape)
     if isinstance(source, Path):

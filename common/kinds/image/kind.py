@@ -15,18 +15,15 @@ from torch import Tensor, nn
 
 from common.data.encoding import Encoding
 from common.data.index import RowIndex
-from common.data.problems import Problems
 from common.data.profile import Draft, Profile
 from common.data.rows import Rows, map_array
 from common.data.spreadsheet import write_csv
-from common.data.table_files import Table
 from common.kinds.arrays.kind import Standardise
-from common.kinds.base import Augmentation, FileKind, Inputs, OnnxInputs, Preprocessing, Preview
+from common.kinds.base import Augmentation, FileKind, OnnxInputs, Preprocessing, Preview
 from common.kinds.image.augmentation import ShiftAndFlip, distort_colours
 from common.kinds.image.files import decode_all, from_pixels, load_image
-from common.kinds.image.index import list_images
+from common.kinds.image.index import holds_images, list_images, profile_images
 from common.kinds.image.inputs import read_images
-from common.kinds.image.profile import lists_images, profile_images
 from common.linear.solver import is_quickly_solved
 from common.settings import DataSettings
 
@@ -49,6 +46,8 @@ class StandardiseChannels(Standardise):
 
 class ImageKind(FileKind):
     name, noun, needed_keys, is_one_file = "images", "folder of images", ("image_size",), False
+    claims, profile = staticmethod(holds_images), staticmethod(profile_images)
+    index, read_inputs = staticmethod(list_images), staticmethod(read_images)
 
     def describes(self, encoding: Encoding) -> bool:
         return len(encoding.input_shape) == 3
@@ -57,19 +56,10 @@ class ImageKind(FileKind):
         side = data.image_size or 0
         return Encoding(input_shape=(side, side, 3))
 
-    def index(self, path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
-        return list_images(path, data, site, problems)
-
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         assert index.folder
         cache, faults = decode_all(index.folder, index.files or [], self.encoding(data).input_shape)
         return Rows(map_array(cache), np.arange(len(labels)), labels, cache), faults
-
-    def claims(self, path: Path, table: Table | None) -> bool:
-        return table is None or path.is_dir() or lists_images(table, path)
-
-    def profile(self, path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
-        return profile_images(path, table, label, id_column)
 
     def draft_data(self, sites: Sequence[Profile], draft: Draft) -> None:
         typical = statistics.median_high(site.image_size or _LARGEST_STORED_SIDE for site in sites)
@@ -95,9 +85,6 @@ class ImageKind(FileKind):
 
     def image_side(self, encoding: Encoding) -> int:
         return min(encoding.input_shape[:2])
-
-    def feeds_backbone(self, encoding: Encoding) -> bool:
-        return encoding.input_shape[2] != 2
 
     def coarsen(self, inputs: Tensor, encoding: Encoding) -> Tensor:
         thumbnails = nn.functional.adaptive_avg_pool2d(inputs, _COARSE_SIDE).flatten(1)
@@ -130,9 +117,6 @@ class ImageKind(FileKind):
             image.save(encoded, "PNG" if max(image.size) <= _LOSSLESS_SIDE else "JPEG", quality=85, compress_level=1)
             previews.append(Preview(picture=encoded.getvalue()))
         return previews
-
-    def read_inputs(self, source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
-        return read_images(source, encoding.input_shape, id_column)
 
     def onnx_inputs(self, encoding: Encoding, scaling: Mapping[str, Tensor], rows_name: str) -> OnnxInputs:
         from onnx import TensorProto, helper

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from common.data import numbers
-from common.data.columns import ColumnFinder
 from common.data.encoding import Column
+from common.data.index import ColumnFinder
 from common.data.names import NameIndex, fold, fold_column
 from common.errors import InputError, count
 

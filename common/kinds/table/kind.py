@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from common.data.columns import ColumnFinder, label_cells, open_columns, table_ids
 from common.data.encoding import Column, Encoding
-from common.data.index import RowIndex
+from common.data.index import ColumnFinder, RowIndex, label_cells, open_columns, table_ids
 from common.data.problems import Problems
 from common.data.profile import Draft, Profile
 from common.data.rows import Rows
@@ -36,6 +35,7 @@ _MOST_CELLS, _LONGEST_CELL = 200, 500
 
 class TableKind(ArrayKind, FileKind):
     name, noun, needed_keys, is_one_file = "table", "table", ("label", "columns"), True
+    profile = staticmethod(profile_table)
 
     def describes(self, encoding: Encoding) -> bool:
         return bool(encoding.columns)
@@ -69,10 +69,6 @@ class TableKind(ArrayKind, FileKind):
 
     def claims(self, path: Path, table: Table | None) -> bool:
         return table is not None
-
-    def profile(self, path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
-        assert table is not None
-        return profile_table(path, table, label, id_column)
 
     def draft_data(self, sites: Sequence[Profile], draft: Draft) -> None:
         if "id" not in draft.data:

@@ -29,8 +29,8 @@ _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|record|key|index|row|unnamed:
 _LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
 
 
-def profile_table(path: Path, table: Table, label: str | None, id_column: str | None) -> Profile:
-    if not len(table):
+def profile_table(path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
+    if not table:
         raise InputError(f"{path} has a header and no rows. Give the file with the data.")
     id_column = named_column(table, id_column, "--id") or _guess_id(table, label)
     label = named_column(table, label, "--label") or _guess_label(table, id_column)
