@@ -21,8 +21,7 @@ from measuring import FEDLNL, finished_rounds, stock_superlink
 from workloads import Job
 
 from fedlnl.runtimes.simulation import ray_environment
-from fedlnl.supervision.children import child_environment
-from fedlnl.supervision.flower_cli import free_port
+from fedlnl.supervision.children import child_environment, free_port
 
 PEERS = Path(__file__).resolve().parent / "peers"
 # What fedlnl sets for itself. The bare loop gets it too, as it stands for the limit.

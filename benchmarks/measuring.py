@@ -14,8 +14,7 @@ from pathlib import Path
 import psutil
 
 from common.files import write_text
-from fedlnl.supervision.children import running
-from fedlnl.supervision.flower_cli import free_port, wait_for_port
+from fedlnl.supervision.children import free_port, running, wait_for_port
 
 FEDLNL = str(Path(sysconfig.get_path("scripts")) / "fedlnl")
 

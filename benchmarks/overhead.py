@@ -19,8 +19,7 @@ import numpy as np
 import psutil
 from measuring import FEDLNL, fedlnl, finished_rounds, print_header, print_row, spread, stock_superlink
 
-from fedlnl.supervision.children import child_environment, running
-from fedlnl.supervision.flower_cli import free_port
+from fedlnl.supervision.children import child_environment, free_port, running
 
 ROUNDS, STOCK_ROUNDS = 3, 3
 JOB = ("method=fedlnl", f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")

@@ -50,7 +50,7 @@ class Workspace:
 @contextmanager
 def workspace_for(out: Path, settings: Settings, federation: Federation, resources: Resources) -> Iterator[Workspace]:
     shutil.rmtree(folder := out.absolute() / ".stage", ignore_errors=True)
-    folder.mkdir(mode=0o700)
+    folder.mkdir(mode=0o700, exist_ok=True)
     try:
         _write(folder, settings, federation, resources)
         del federation  # the mapped copy takes its place
@@ -61,11 +61,9 @@ def workspace_for(out: Path, settings: Settings, federation: Federation, resourc
 
 def _write(folder: Path, settings: Settings, federation: Federation, resources: Resources) -> None:
     task, sites, files = federation.task, federation.sites, dict[int, str]()
-    for rows in (task.test, task.validation, *(each for data in sites.values() for each in (data.raw, data.features))):
-        if (
-            rows is not None
-            and id(array := rows.store if isinstance(rows.store, np.ndarray) else rows.store.names) not in files
-        ):
+    selections = task.test, task.validation, *(each for data in sites.values() for each in (data.raw, data.features))
+    for rows in filter(None, selections):
+        if id(array := rows.store if isinstance(rows.store, np.ndarray) else rows.store.names) not in files:
             files[id(array)] = str(rows.file or folder / f"store-{len(files)}.npy")  # once, however many sites share it
             if not rows.file:
                 np.save(files[id(array)], array)

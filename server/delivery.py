@@ -26,14 +26,14 @@ from server.roster import Member, Roster
 from server.send import Send, fault_in
 from server.task import Task
 
+logger = logging.getLogger("fedlnl.server")
+
 BySite = dict[str, dict[str, Any]]
 
 _FORM = ReplyForm(numbers=("wrong_share", "corrected", "confirmed", "excluded", "skipped"), counts=("flagged",))
 _POLL_SECONDS = 0.2
 _SMALL_REHEARSAL_SITES, _SMALL_REHEARSAL_ROWS = 20, 5_000
 _ALONE_SECONDS = 120  # well within a deployment's finish_timeout
-logger = logging.getLogger("fedlnl.server")
-
 NO_SCORES = dict.fromkeys(("scored_rows", "scored_on", *FIGURES))
 
 
@@ -117,7 +117,6 @@ class Delivery:
             self.warnings = stored["warnings"]
         served = set(totals) if set(self._roster.expected()) - set(totals) else set()
         deadline, reminder, tried = time.monotonic() + (timeout or math.inf), Reminder(at_once=True), set[int]()
-
         while (lacking := set(self._roster.expected()) - served) and (left := deadline - time.monotonic()) > 0:
             self._roster.refresh()
             fresh = [member for member in self._roster.members.values() if member.node_id not in tried]
@@ -140,9 +139,8 @@ class Delivery:
         earlier = totals.get(member.name, NO_SCORES)
         # A site that is served again has the same rows and the same model, and must not count twice.
         scores = {key: earlier[key] for key in NO_SCORES} if earlier["scored_rows"] else None
-        totals[member.name] = _totals(member, messages.values_in(reply.content)) | (
-            scores or self._scores.take_in(member, reply.content)
-        )
+        scores = scores or self._scores.take_in(member, reply.content)
+        totals[member.name] = _totals(member, values_in(reply.content)) | scores
 
     def _hand_over(self, members: Iterable[Member], timeout: float | None) -> Iterator[tuple[Member, Message]]:
         if self.warnings:  # Flower cannot measure an empty value
@@ -154,7 +152,5 @@ class Delivery:
 
 
 def _totals(member: Member | None, values: dict[str, Any]) -> dict[str, Any]:
-    sizes = (
-        {"rows": member.rows + member.held_out, "held_out": member.held_out} if member else {"rows": 0, "held_out": 0}
-    )
+    sizes = {"rows": member.rows + member.held_out if member else 0, "held_out": member.held_out if member else 0}
     return sizes | {key: values.get(key) for key in (*_FORM.counts, *_FORM.numbers)} | NO_SCORES

@@ -31,7 +31,7 @@ from server.link import Link
 from server.matrix_file import write_matrix
 from server.results import Metrics, summarise
 from server.roster import Expected, Roster
-from server.send import RoundSend, Send, TooFewReplies
+from server.send import Send, TooFewReplies
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.task import Task
@@ -119,16 +119,14 @@ class RoundLoop:
             roster.admit = identity.admit
         if roster.is_open and self._checkpoint.rounds < federation.rounds:
             roster.gather(federation.quorum, federation.join_timeout)
-        identity = identity or RunIdentity.create(
-            path, self._task, roster.members, self._task.scaling or self._scaling()
-        )
+        identity = identity or RunIdentity.create(path, self._task, roster.members, self._scaling())
         roster.admit = identity.admit
         return identity
 
     def _scaling(self) -> Tensors:
         encoding, moments = self._task.encoding, self._roster.moments.scaling()
-        if encoding.numbers == "standard":
-            return moments
+        if self._task.scaling or encoding.numbers == "standard":
+            return self._task.scaling or moments
         return survey_columns(moments, row_kind(encoding).standardised(encoding), self._roster.members, self._send(0))
 
     def _play_until_answered(self, server_round: int) -> Metrics:
@@ -148,7 +146,7 @@ class RoundLoop:
         started, bytes_up, bytes_down = time.perf_counter(), link.bytes_up, link.bytes_down
         strategy.label_verdict, self._checkpoint.verdict, was_early = None, {}, not strategy.may_memorise()
         strategy.state.extend_schedule(server_round, federation.rounds)
-        send = RoundSend(link, federation, server_round, self._checkpoint.accepted, attempt)
+        send = Send(link, federation, server_round, self._checkpoint.accepted, attempt)
         trained = strategy.play_round(server_round, link.grid, send)
         send.check_quorum()
         if was_early and strategy.may_memorise():
@@ -168,16 +166,14 @@ class RoundLoop:
         return Send(self._link, self._settings.federation, server_round, self._checkpoint.accepted)
 
     def _score(self, server_round: int) -> Metrics:
-        scores, self._checkpoint.confusion = self._evaluator.score(
-            self._strategy.model_weights(), self._send(server_round)
-        )
+        weights = self._strategy.model_weights()
+        scores, self._checkpoint.confusion = self._evaluator.score(weights, self._send(server_round))
         return scores
 
     def _weigh_evidence(self) -> Verdict | None:
         strategy, sites = self._strategy, enough_sites(self._roster.members, self._settings.seed)
-        query = EvidenceQuery(
-            sites, len(self._task.classes), strategy.final_arrays(), self._send(self._checkpoint.rounds)
-        )
+        send = self._send(self._checkpoint.rounds)
+        query = EvidenceQuery(sites, len(self._task.classes), strategy.final_arrays(), send)
         return query.conclude(strategy.model_weights(), self._folder.load_early() if strategy.may_memorise() else {})
 
     def _reach_verdict(self) -> None:
@@ -199,15 +195,9 @@ class RoundLoop:
         if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last
             self._reach_verdict()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
-        weights, scaling, transition = (
-            self._strategy.model_weights(),
-            self._identity.scaling,
-            self._strategy.transition(),
-        )
-        model = SavedModel(
-            settings.model, task.classes, task.encoding, scaling, weights, task.frozen_weights, settings.data.id
-        )
-        model.save(out / "model")
+        weights, transition = self._strategy.model_weights(), self._strategy.transition()
+        parts = settings.model, task.classes, task.encoding, self._identity.scaling, weights, task.frozen_weights
+        SavedModel(*parts, settings.data.id).save(out / "model")
         if checkpoint.history[-1]["accuracy"] is None:  # a resume has made an unscored round the last
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
         if transition is not None:
@@ -226,12 +216,8 @@ class RoundLoop:
         values |= {} if positive is None else {"positive": positive}
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
-        groups = {
-            messages.WEIGHTS: weights,
-            messages.ARRAYS: self._strategy.final_arrays(),
-            messages.FIRST_WEIGHTS: first,
-        }
+        groups = {messages.ARRAYS: self._strategy.final_arrays(), messages.FIRST_WEIGHTS: first}
         if verdict := self._strategy.label_verdict:
             early = self._folder.load_early() if verdict.by_early_model else {}
             groups |= {messages.VERDICT: verdict.for_sites(), messages.EARLY_WEIGHTS: early}
-        return pack(values, **groups)
+        return pack(values, weights=weights, **groups)

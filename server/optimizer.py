@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from common.protocol.messages import Tensors
 from common.protocol.statistics import weigh
@@ -44,15 +45,12 @@ class ServerOptimizer:
 
     def running_mean(self, before: Tensors, weights: Tensors, server_round: int) -> Tensors:
         rate = 1 / (1 + self.averaging * (server_round - 1))
-        blended = {
-            name: weigh(before[name].numpy(), 1 - rate) + weigh(each.numpy(), rate) for name, each in weights.items()
-        }
-        return {
-            name: torch.as_tensor(
-                blended[name] if each.is_floating_point() else blended[name].round(), dtype=each.dtype
-            )
-            for name, each in weights.items()
-        }
+        return {name: _blend(before[name], each, rate) for name, each in weights.items()}
+
+
+def _blend(old: Tensor, new: Tensor, rate: float) -> Tensor:
+    values = weigh(old.numpy(), 1 - rate) + weigh(new.numpy(), rate)
+    return torch.as_tensor(values if new.is_floating_point() else values.round(), dtype=new.dtype)
 
 
 def lengthen(sent: Tensors, mean: Tensors, stride: float) -> Tensors:

@@ -12,7 +12,7 @@ from common.protocol import messages
 from common.protocol.messages import values_in
 from common.protocol.statistics import ReplyForm
 from common.settings import FederationSettings
-from server.link import Link, Place
+from server.link import Link
 from server.roster import MOST_ASKED_AT_ONCE, Member
 from server.totals import Aggregator, Total, add_up_replies
 
@@ -28,18 +28,22 @@ class TooFewReplies(FedLNLError):
 
 @dataclass
 class Send:
-    """Each call is one exchange. This one is for questions that change no state, and that need no quorum."""
+    """Each call is one exchange. A strategy gets one of these for each attempt at a round."""
 
     link: Link
     federation: FederationSettings
     server_round: int
     accepted: dict[str, tuple[int, int]]
     """Each site's last accepted round and step, from whose state it goes on."""
+    attempt: int | None = None
+    """None outside a round, for questions that change no state and need no quorum."""
+    _faults: list[dict[str, str]] = field(default_factory=list)
+    """For each exchange, by site. A sound reply's is empty."""
 
     def __call__(self, requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
         """Return the single replies by site, in site order. If they are `required`, too few of them end a round."""
         replies = self.stream(requests, partial(fault_in, form), required)
-        return dict(sorted((member.name, reply) for member, reply in replies if reply is not None))
+        return dict(sorted({member.name: reply for member, reply in replies if reply}.items()))
 
     def total(
         self,
@@ -59,74 +63,45 @@ class Send:
             request.content[messages.WEIGHTING] = ConfigRecord({"means": list(form.means), "rows": asked_rows})
 
         def fault(member: Member, reply: RecordDict) -> str | None:
-            if not form.means:
-                return fault_in(form, member, reply) or check(member, reply)
-            return (
-                fault_in(ReplyForm(counts=("rows",)), member, reply)
-                or fault_in(form.weighted(values_in(reply)["rows"] / asked_rows), member, reply)
-                or check(member, reply)
-            )
+            if miscounted := fault_in(ReplyForm(counts=form.counts), member, reply):
+                return miscounted
+            expected = form.weighted(values_in(reply)["rows"] / asked_rows) if form.means else form
+            return fault_in(expected, member, reply) or check(member, reply)
 
-        answered_rows = 0
         for member, reply in self.stream(requests, fault, required, at_once):
             aggregator.receive(member.name, reply.content if reply else None)
-            answered_rows += values_in(reply.content)["rows"] if reply and form.means else 0
-        return aggregator.total(answered_rows / asked_rows if form.means else 1)
+        return aggregator.total(asked_rows)
 
     def stream(
         self, requests: Sequence[Message], check: Check, required: bool = False, at_once: int = MOST_ASKED_AT_ONCE
     ) -> Iterator[tuple[Member, Message | None]]:
         """Yield each site as it replies, with None if it is left out. Many sites are asked in turns."""
-        addressed, place = self.link.address(requests), self._next_place()
+        self._faults.append(faults := dict[str, str]())
+        addressed, step = self.link.address(requests), 0 if self.attempt is None else len(self._faults)
         for start in range(0, len(addressed), at_once):
-            turn = addressed[start : start + at_once]
+            turn, place = addressed[start : start + at_once], (self.server_round, self.attempt or 0, step)
             for member, reply in self.link.exchange(turn, place, self.accepted, self.federation.round_timeout):
-                if fault := reply if isinstance(reply, str) else check(member, reply.content):
-                    logger.warning("Round %d: %s is left out: %s", self.server_round, member.name, fault)
-                self._note(member.name, fault or reply)
+                faults[member.name] = fault = reply if isinstance(reply, str) else check(member, reply.content) or ""
+                if fault:
+                    self._leave_out(member.name, fault)
+                elif step and isinstance(reply, Message):
+                    self.accepted.pop(member.name, None)
+                    if values_in(reply.content).get(messages.KEEPS_STATE):
+                        self.accepted[member.name] = self.server_round, step
                 yield member, None if fault or isinstance(reply, str) else reply
-        self._end(required)
-
-    def _next_place(self) -> Place:
-        return self.server_round, 0, 0
-
-    def _note(self, site: str, outcome: Message | str) -> None:
-        return
-
-    def _end(self, required: bool) -> None:
-        return
-
-
-@dataclass
-class RoundSend(Send):
-    """What a strategy gets for one attempt at a round. It numbers the steps, and holds them to the quorum."""
-
-    attempt: int = 0
-    _steps: list[dict[str, str]] = field(default_factory=list)
-    """For each exchange, its sites' faults; an empty one for a sound reply."""
+        if required and step:
+            self._require(faults)
 
     def check_quorum(self) -> None:
         """For the whole round, in which one sound reply is enough for a site to count."""
-        outcomes = [each for step in self._steps for each in step.items()]
+        outcomes = [each for faults in self._faults for each in faults.items()]
         self._require(dict(outcomes) | {site: "" for site, fault in outcomes if not fault})
 
-    def _next_place(self) -> Place:
-        self._steps.append({})
-        return self.server_round, self.attempt, len(self._steps)
-
-    def _note(self, site: str, outcome: Message | str) -> None:
-        self._steps[-1][site] = outcome if isinstance(outcome, str) else ""
-        if isinstance(outcome, Message):
-            self.accepted.pop(site, None)
-            if values_in(outcome.content).get(messages.KEEPS_STATE):
-                self.accepted[site] = self.server_round, len(self._steps)
-        elif outcome.startswith(messages.OUT_OF_MEMORY) and not self.link.roster.is_open:
+    def _leave_out(self, site: str, fault: str) -> None:
+        logger.warning("Round %d: %s is left out: %s", self.server_round, site, fault)
+        if fault.startswith(messages.OUT_OF_MEMORY) and self.attempt is not None and not self.link.roster.is_open:
             # To go on without the site would quietly change a rehearsal's result.
-            raise FedLNLError(f"Round {self.server_round} stopped at {site}: {outcome}. No finished round is lost.")
-
-    def _end(self, required: bool) -> None:
-        if required:
-            self._require(self._steps[-1])
+            raise FedLNLError(f"Round {self.server_round} stopped at {site}: {fault}. No finished round is lost.")
 
     def _require(self, outcomes: dict[str, str]) -> None:
         roster, faults = self.link.roster, {site: fault for site, fault in sorted(outcomes.items()) if fault}

@@ -44,31 +44,29 @@ class Aggregator:
         for group, names in form.arrays.items():
             record: Any = reply.get(group)  # `array_records` would make a cycle, which keeps the reply in memory
             for name in names:
-                part = view_of(record[name])
-                if (factor := mean_factor if is_mean(form.means, group, name) else sum_factor) != 1:
-                    part = weigh(part, factor)
-                total = self._arrays.get((group, name))
-                # In place, unless weighting has made one site's integers into floats.
-                same = total is not None and total.dtype == part.dtype
-                self._arrays[group, name] = np.add(0 if total is None else total, part, out=total if same else None)[
-                    ...
-                ]
+                part, factor = view_of(record[name]), mean_factor if is_mean(form.means, group, name) else sum_factor
+                part = part if factor == 1 else weigh(part, factor)
+                if (total := self._arrays.get((group, name))) is None or total.dtype != part.dtype:
+                    self._arrays[group, name] = np.array(part if total is None else total + part)
+                else:
+                    total += part
         for name in form.numbers:
             self._values[name] += values[name] * (mean_factor if is_mean(form.means, VALUES, name) else sum_factor)
         for name in form.counts:
             self._values[name] += values[name]
         self._sites[site] = values["rows"] if "rows" in form.counts else 0
 
-    def total(self, weight: float = 1) -> Total:
-        """`weight` is what the replies' shares add up to: less than 1 if a site is missing."""
-        form, arrays = self._form, {group: Tensors() for group in self._form.arrays}
-        for (group, name), values in self._arrays.items() if weight else ():
-            values = weigh(values, 1 / weight) if weight != 1 and is_mean(form.means, group, name) else values
+    def total(self, asked_rows: int | None = None) -> Total:
+        """Sites that weighted their own means did so by `asked_rows`. That makes up for those which are missing."""
+        form, arrays, rows = self._form, {group: Tensors() for group in self._form.arrays}, sum(self._sites.values())
+        if form.means and asked_rows and not rows:
+            return Total(arrays, self._values, self._sites)
+        factor = asked_rows / rows if asked_rows and form.means else 1
+        for (group, name), values in self._arrays.items():
+            values = weigh(values, factor) if factor != 1 and is_mean(form.means, group, name) else values
             dtype = np.dtype(form.arrays[group][name].dtype)  # such as that of batch norm's counter
             arrays[group][name] = torch.from_numpy(values if values.dtype == dtype else np.array(values.round(), dtype))
-        means = {
-            name: each / weight for name, each in self._values.items() if weight and is_mean(form.means, VALUES, name)
-        }
+        means = {name: each * factor for name, each in self._values.items() if is_mean(form.means, VALUES, name)}
         return Total(arrays, self._values | means, self._sites)
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from support import FEDLNL, draft, metrics, people, train_sites, wait_until, write_table
 
 from fedlnl.deploy.provision import provision
-from fedlnl.supervision.flower_cli import free_port
+from fedlnl.supervision.children import free_port
 from fedlnl.transport.address import Address
 
 EXACT = ("threads=1", "device=cpu")

@@ -89,14 +89,13 @@ class Job(Section):
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:
+    return ArrayRecord({name: to_array(each.detach().contiguous().cpu().numpy()) for name, each in tensors.items()})
+
+
+def to_array(values: np.ndarray) -> Array:
     """Write Flower's own format, with one copy of the values where Flower makes two."""
-    record = ArrayRecord()
-    for name, tensor in tensors.items():
-        values = tensor.detach().contiguous().cpu().numpy()
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        content = b"".join((_npy_header(dtype, values.shape), values.data))
-        record[name] = Array(dtype, values.shape, _NUMPY_FORMAT, content)
-    return record
+    dtype = values.dtype.name
+    return Array(dtype, values.shape, _NUMPY_FORMAT, b"".join((_npy_header(dtype, values.shape), values.data)))
 
 
 def to_tensors(record: ArrayRecord) -> Tensors:

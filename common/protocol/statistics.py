@@ -6,13 +6,13 @@ A site weights its own means by its share of the rows that were asked. So the se
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-import torch
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import Array, ArrayRecord, RecordDict
 from torch import Tensor
 
-from common.protocol.messages import VALUES, tensors_in, to_record, values_in, view_of
+from common.protocol.messages import to_array, values_in, view_of
 
 # Far above any trained value, and low enough that products of two stay finite in float32.
 LARGEST = 1e15
@@ -78,12 +78,9 @@ class ReplyForm:
 
     def weighted(self, share: float) -> "ReplyForm":
         """Return the form of a reply whose site has weighted its means."""
-        arrays = {
-            group: {
-                name: form.weighted(share) if is_mean(self.means, group, name) else form for name, form in forms.items()
-            }
-            for group, forms in self.arrays.items()
-        }
+        arrays = {group: dict(forms) for group, forms in self.arrays.items()}
+        for group, forms in arrays.items():
+            forms |= {name: form.weighted(share) for name, form in forms.items() if is_mean(self.means, group, name)}
         return replace(self, arrays=arrays)
 
 
@@ -98,17 +95,14 @@ def weigh(values: np.ndarray, factor: float) -> np.ndarray:
 
 def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> None:
     """A site's last step before it sends a reply that will be added to others."""
-    values = values_in(reply)
-    share = values["rows"] / asked_rows
-    reply[VALUES] = ConfigRecord(
-        values | {name: values[name] * share for name in values if is_mean(means, VALUES, name)}
-    )
-    for group in list(reply):
-        arrays = tensors_in(reply, group)
-        if names := [name for name in arrays if is_mean(means, group, name)]:
-            reply[group] = to_record(
-                arrays | {name: torch.from_numpy(weigh(arrays[name].numpy(), share)) for name in names}
-            )
+    share = values_in(reply)["rows"] / asked_rows
+    for group, record in list(reply.items()):
+        own: Any = record
+        names = [name for name in own if is_mean(means, group, name)]
+        if isinstance(record, ArrayRecord):  # a new record, as a trainer may send one that it was sent
+            reply[group] = ArrayRecord({**own, **{name: to_array(weigh(view_of(own[name]), share)) for name in names}})
+        else:
+            own.update({name: own[name] * share for name in names})
 
 
 def forms_of_weights(weights: Mapping[str, Tensor]) -> dict[str, ArrayForm]:

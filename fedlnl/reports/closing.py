@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from common import wording
 from common.errors import count, short_list
-from common.files import read_text
 from fedlnl.reports.published import published_cell
 from fedlnl.reports.report.tables import coverage_note
+from fedlnl.reports.run_files import read_config
 
 _PAIRS_SHOWN = 3
 
@@ -61,8 +59,7 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
 
 
 def _published(summary: dict[str, Any], out: Path) -> list[str]:
-    config = yaml.safe_load(read_text(out / "config.yaml"))
-    cell = published_cell(config, list(summary["details"]["classes"]))
+    cell = published_cell(read_config(out), list(summary["details"]["classes"]))
     return [f"Published: {cell.accuracy:.2f}%, in {cell.source}."] if cell else []
 
 

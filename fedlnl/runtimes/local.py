@@ -113,17 +113,10 @@ def _grid(workspace: Workspace) -> Iterator[LocalGrid]:
         yield InProcessGrid(sites, local_sites(workspace, worker=0))
         return
     # Not multiprocessing's own pool: forking the caller is unsafe, and spawning it needs a __main__ guard.
-    key = secrets.token_bytes(16)
+    key, folder = secrets.token_bytes(16), workspace.folder
     with (
         Listener(family=FAMILY, authkey=key, backlog=workers) as listener,
-        hosting(
-            serve_as_worker,
-            workspace.folder,
-            json.dumps(listener.address),
-            workers,
-            workspace.log,
-            FEDLNL_KEY=key.hex(),
-        ) as host,
+        hosting(serve_as_worker, folder, json.dumps(listener.address), workers, workspace.log, key.hex()) as host,
     ):
         grid = WorkerGrid(sites, host)
 

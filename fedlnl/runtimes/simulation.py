@@ -6,10 +6,13 @@ import socket
 import tempfile
 from pathlib import Path
 
+import tomli_w
+
 from common.errors import FedLNLError
 from common.files import write_text
-from fedlnl.supervision.children import child_environment
-from fedlnl.supervision.flower_cli import simulating
+from common.protocol.messages import PACKAGE_VERSION
+from fedlnl.supervision.children import child_environment, free_port, running, wait_for_port
+from fedlnl.supervision.events import Follower
 from fedlnl.transport.address import Address
 from fedlnl.workspace import Workspace
 from server.app import Observer
@@ -24,9 +27,27 @@ def run_simulation(workspace: Workspace, observer: Observer) -> None:
             _check_cluster(address)
             del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # the cluster must reach this machine
         environment |= {"RAY_ADDRESS": address} if address else {"RAY_TMPDIR": scratch}
-        with simulating(workspace.folder, workspace.log, environment) as link:
-            words = " ".join(f"{key}={value}" for key, value in federation_config(workspace).items())
-            link.train(observer, "--federation-config", words)
+        _submit(workspace, environment, observer)
+
+
+def _submit(workspace: Workspace, environment: dict[str, str], observer: Observer) -> None:
+    """Start a SuperLink on a free loopback port, hand it the job with `flwr run`, and follow that to its end."""
+    folder, port, follower = workspace.folder, free_port(), Follower(workspace.folder / "events.jsonl", observer)
+    connection = {"default": "here", "here": {"address": f"127.0.0.1:{port}", "insecure": True}}
+    write_text(Path(environment["FLWR_HOME"], "config.toml"), tomli_w.dumps({"superlink": connection}))
+    # The app holds no code. It only names the installed components and the workspace.
+    components = {"serverapp": "fedlnl.app:server_app", "clientapp": "fedlnl.app:client_app"}
+    app = {"publisher": "fedlnl", "components": components, "config": {"workspace": str(folder)}}
+    project = {"name": "fedlnl", "version": PACKAGE_VERSION, "description": "fedlnl", "license": "Apache-2.0"}
+    write_text(folder / "app/pyproject.toml", tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}}))
+    start = ["flower-superlink", "--insecure", "--host", "127.0.0.1", "--port", str(port), "--simulation"]
+    nodes = " ".join(f"{key}={value}" for key, value in federation_config(workspace).items())
+    run = ["flwr", "run", "app", "here", "--stream", "--federation-config", nodes]
+    # At Flower's own level, the log would gain a line for every poll of every node.
+    with running("The SuperLink", start, environment | {"FLWR_LOG_LEVEL": "WARNING"}, folder, workspace.log) as link:
+        wait_for_port(port, link)
+        with running("The server", run, environment, folder, workspace.log) as job:
+            follower.follow(link, job)
 
 
 def federation_config(workspace: Workspace) -> dict[str, float]:

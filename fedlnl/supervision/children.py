@@ -1,9 +1,11 @@
 """Child processes: their environment, and a way to start them that leaves none behind."""
 
 import os
+import socket
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ QUIET_FLOWER = {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
 }
+_START_SECONDS = 120
 
 
 def child_environment(folder: Path) -> dict[str, str]:
@@ -69,3 +72,19 @@ def running(role: str, command: Sequence[str], environment: Mapping[str, str], c
         yield Child(role, reaper.poll, log)
     finally:
         reaper.communicate(b"\n")  # a line ends it too, should a fork of ours still hold the pipe open
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def wait_for_port(port: int, process: Child) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        process.check()
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    raise FedLNLError(f"The SuperLink did not open its port within {_START_SECONDS} s. Is the machine overloaded?")

@@ -2,13 +2,14 @@
 
 import json
 import logging
-import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from common.errors import FedLNLError, InputError
+from fedlnl.supervision.children import Child
 from server.app import Observer
 
 
@@ -31,7 +32,6 @@ def reporting(path: Path) -> Iterator[Observer]:
     forwarder, logger = _Forwarder(path), logging.getLogger("fedlnl")
     logger.setLevel(logging.INFO)
     logger.addHandler(forwarder)
-    forwarder.send(kind="started", pid=os.getpid())
     try:
         yield (observer := Observer(lambda metrics: forwarder.send(kind="round", metrics=metrics)))
     except Exception as error:
@@ -50,18 +50,26 @@ class Follower:
     def __init__(self, path: Path, observer: Observer) -> None:
         path.write_bytes(b"")
         self._path, self._observer, self._offset = path, observer, 0
-        self.server_pid: int | None = None
-        self.finished = False
 
-    def catch_up(self) -> None:
+    def follow(self, *processes: Child) -> None:
+        """Return once the server has finished. A process that ends before that is a failure."""
+        while not self._catch_up():
+            try:
+                for process in processes:
+                    process.check()
+            except FedLNLError:
+                if self._catch_up():  # its last events may have come just now
+                    return
+                raise
+            time.sleep(0.1)
+
+    def _catch_up(self) -> bool:
         with self._path.open("rb") as file:
             file.seek(self._offset)
             lines = [line for line in file if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
         for event in map(json.loads, lines):
             match event["kind"]:
-                case "started":
-                    self.server_pid = event["pid"]
                 case "log":
                     logging.getLogger(event["logger"]).log(event["level"], "%s", event["text"])
                 case "round":
@@ -69,4 +77,6 @@ class Follower:
                 case "failed":
                     raise (InputError if event["bad_input"] else FedLNLError)(event["text"])
                 case "finished":
-                    self._observer.summary, self.finished = event["summary"], True
+                    self._observer.summary = event["summary"]
+                    return True
+        return False

@@ -21,6 +21,8 @@ from fedlnl.supervision.children import Child, child_environment, python_module,
 from fedlnl.supervision.malloc import keep_freed_memory
 from fedlnl.supervision.reaper import end_descendants
 
+Serve = Callable[[Path, str, int], None]
+
 _preforked: list[tuple[multiprocessing.process.BaseProcess, Connection]] = []
 
 
@@ -43,11 +45,9 @@ def preforked_host() -> Iterator[None]:
 
 
 @contextmanager
-def hosting(
-    serve: Callable[[Path, str, int], None], folder: Path, address: str, count: int, log: Path, **secrets: str
-) -> Iterator[Child]:
-    """Run `serve(folder, address, number)` in `count` processes during the block. `secrets` join their environment."""
-    name, environment = "The sites' processes", child_environment(folder) | secrets
+def hosting(serve: Serve, folder: Path, address: str, count: int, log: Path, key: str = "") -> Iterator[Child]:
+    """Run `serve(folder, address, number)` in `count` processes during the block. They find `key` in FEDLNL_KEY."""
+    name, environment = "The sites' processes", child_environment(folder) | {"FEDLNL_KEY": key}
     arguments = f"{serve.__module__}:{serve.__name__}", str(folder), address, str(count)
     if not _preforked:
         with running(name, python_module(__name__, *arguments), environment, folder, log) as host:

@@ -16,18 +16,8 @@ from torch import Tensor
 
 from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.protocol.messages import (
-    ARRAYS,
-    TRAIN,
-    VALUES,
-    WEIGHTS,
-    Tensors,
-    pack,
-    tensors_in,
-    to_record,
-    to_tensors,
-    values_in,
-)
+from common.protocol import messages
+from common.protocol.messages import ARRAYS, WEIGHTS, Tensors, pack, tensors_in, to_record, to_tensors, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm, forms_of_weights
 from common.sections import MethodOptions
 from common.seeds import generator
@@ -192,7 +182,7 @@ class Strategy(FlowerStrategy):
     def _total_form(self, weights: Tensors) -> ReplyForm:
         averaged = self.averaged_arrays()
         arrays = {WEIGHTS: forms_of_weights(weights), ARRAYS: averaged | self.summed_arrays()}
-        means = WEIGHTS, f"{VALUES}/loss", *(f"{ARRAYS}/{name}" for name in averaged)
+        means = WEIGHTS, f"{messages.VALUES}/loss", *(f"{ARRAYS}/{name}" for name in averaged)
         return ReplyForm(arrays, numbers=("loss",), counts=("rows",), means=means)
 
     def _take_means(self, total: Total) -> Tensors:
@@ -240,12 +230,8 @@ class Strategy(FlowerStrategy):
         self, kind: str, sites: Iterable[str], weights: ArrayRecord, values: Mapping[str, Any]
     ) -> list[Message]:
         shared, arrays = {**values, "planned_rounds": self.state.planned_rounds}, to_record(self.state.arrays)
-        return [
-            Message(
-                pack(shared | self.site_values(name), weights=weights, arrays=arrays), self.members[name].node_id, kind
-            )
-            for name in sites
-        ]
+        contents = ((name, pack(shared | self.site_values(name), weights=weights, arrays=arrays)) for name in sites)
+        return [Message(content, self.members[name].node_id, kind) for name, content in contents]
 
     def learning_rate(self, server_round: int) -> float:
         train, (start, end) = self.settings.train, self.state.schedule
@@ -261,9 +247,8 @@ class Strategy(FlowerStrategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         chosen = self.choose_sites(server_round)
-        return self.requests(
-            TRAIN, chosen, arrays, {**config, "total_rows": sum(self.members[name].rows for name in chosen)}
-        )
+        total_rows = sum(self.members[name].rows for name in chosen)
+        return self.requests(messages.TRAIN, chosen, arrays, {**config, "total_rows": total_rows})
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
         """Average the weights and the method's arrays by N_m / N, where N sums over the sites that replied."""

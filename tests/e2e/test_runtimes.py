@@ -13,8 +13,7 @@ import pytest
 from support import FEDLNL, PROJECT, command, metrics, model_bytes, model_for, train, wait_until
 
 from fedlnl.runtimes.simulation import ray_environment
-from fedlnl.supervision.children import child_environment, running
-from fedlnl.supervision.flower_cli import free_port, wait_for_port
+from fedlnl.supervision.children import child_environment, free_port, running, wait_for_port
 
 # Batch norm, augmentation, unequal sites and sampling: all that could come out in another order.
 JOB = (

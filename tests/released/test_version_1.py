@@ -25,7 +25,7 @@ from fedlnl.deploy.provision import add_site, provision, renew_certificate
 from fedlnl.deploy.server import run_server
 from fedlnl.inference.export import export_onnx
 from fedlnl.run_folder import default_folder
-from fedlnl.supervision.flower_cli import free_port
+from fedlnl.supervision.children import free_port
 from fedlnl.transport.address import Address
 
 STORED = Path(__file__).parent / "v1"

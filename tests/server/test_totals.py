@@ -71,7 +71,7 @@ def test_sites_weight_their_means_and_a_missing_one_is_made_up_for():
             weigh_means(reply, FORM.means, asked_rows=80)
             assert FORM.weighted(values_in(reply)["rows"] / 80).fault(reply, 30) is None
         aggregator.receive(site, reply)
-    assert figures(aggregator.total(weight=0.5)) == (2, 13, 9, 2, 40)
+    assert figures(aggregator.total(asked_rows=80)) == (2, 13, 9, 2, 40)
 
 
 def test_a_cap_shrinks_a_site_s_sums_with_its_share():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from common.scores.tally import FEWEST_ROWS
-from fedlnl.reports.report.run_files import Record
+from fedlnl.reports.run_files import Record
 
 _MAX_ROWS = 200
 _COUNTS = ("corrected", "confirmed", "excluded", "skipped")

@@ -1,16 +1,13 @@
-"""The files of a finished run that the report draws on."""
+"""Reading a finished run's files."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from common.errors import InputError
 from common.files import read_json, read_text
-from server.matrix_file import read_matrix
 
 Record = dict[str, Any]
 
@@ -18,28 +15,7 @@ _SUMMARY_KEYS = {"method", "rounds", "accuracy", "accuracy_best", "balanced_accu
 _DETAIL_KEYS = {"label_confusions", "model_confusions", "classes", "sites"}
 
 
-@dataclass(frozen=True)
-class RunFiles:
-    summary: Record
-    history: list[Record]
-    config: Record
-    classes: list[str]
-    transition: np.ndarray | None
-    true_transition: np.ndarray | None
-
-
-def read_run(folder: Path) -> RunFiles:
-    summary = _read_summary(folder)
-    classes = list(summary["details"]["classes"])
-
-    def matrix(name: str) -> np.ndarray | None:
-        return read_matrix(folder / name, classes) if (folder / name).exists() else None
-
-    history, config = _read_history(folder / "metrics.jsonl"), _read_config(folder / "config.yaml")
-    return RunFiles(summary, history, config, classes, matrix("transition.csv"), matrix("true_transition.csv"))
-
-
-def _read_summary(folder: Path) -> Record:
+def read_summary(folder: Path) -> Record:
     path = folder / "summary.json"
     if not path.exists():
         if (folder / "metrics.jsonl").exists() or (folder / "checkpoint").exists():
@@ -54,7 +30,8 @@ def _read_summary(folder: Path) -> Record:
     return summary
 
 
-def _read_history(path: Path) -> list[Record]:
+def read_history(folder: Path) -> list[Record]:
+    path = folder / "metrics.jsonl"
     try:
         # Not splitlines, which also splits at characters that JSON text may hold.
         history = [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
@@ -65,7 +42,8 @@ def _read_history(path: Path) -> list[Record]:
     return history
 
 
-def _read_config(path: Path) -> Record:
+def read_config(folder: Path) -> Record:
+    path = folder / "config.yaml"
     try:
         config = yaml.safe_load(read_text(path))
     except yaml.YAMLError:
