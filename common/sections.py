@@ -26,10 +26,8 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-class MethodOptions(Section):
+class MethodOptions(Section, extra="ignore"):
     """Base of the `method.*` keys that one strategy or trainer reads. The other side's keys are ignored."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 def keys_of(section: type[Section], choice: str = "") -> dict[str, Any]:

@@ -4,16 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from common.errors import suggest
 from common.sections import Auto, For, Mark, Section, Share
@@ -42,9 +33,7 @@ def rounds_in(share: float, planned_rounds: int) -> int:
     return max(int(share > 0), round(share * planned_rounds))
 
 
-class MethodSettings(Section):
-    model_config = ConfigDict(extra="allow")
-
+class MethodSettings(Section, extra="allow"):
     name: str
 
     @property
@@ -195,7 +184,7 @@ class FederationSettings(Section):
     """Score every so many rounds, and the last. The others have `null` accuracies."""
     min_replies: Auto | PositiveInt = "auto"
     """With fewer good replies, `train` ends and `server` repeats the round. `auto` is half, rounded up."""
-    join_timeout: Annotated[NonNegativeFloat, Mark.RESUMABLE] = 120.0
+    join_timeout: Annotated[float, Field(ge=0), Mark.RESUMABLE] = 120.0
     """Seconds that a `server` with a quorum waits for the other sites before it starts."""
     round_timeout: PositiveFloat | None = None
     """Seconds to wait for a reply. A bundle has 3600."""
@@ -230,7 +219,7 @@ class TrainSettings(Section):
     """A cosine spans the rounds planned at the first start. Rounds that are added later get a cosine of their own."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """For Adam, β1."""
-    weight_decay: NonNegativeFloat = 0.0
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
     """Decoupled for `adamw`."""
     augment: Auto | bool = "auto"
     """Random shifts and flips of images. `auto`: for convolutional models."""

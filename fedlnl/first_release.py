@@ -2,7 +2,7 @@
 
 import json
 
-from common.data.encoding import BackboneSpec, Column, Encoding, Shape
+from common.data.encoding import BackboneSpec, Encoding, Shape
 from common.settings import ModelSettings
 
 
@@ -11,11 +11,10 @@ def first_release_encoding(now: Encoding, model: ModelSettings) -> Encoding:
 
     Only the fields that it knew are passed on, so each later one takes its default, which is what it did.
     """
-    columns = tuple(Column(name=column.name, categories=column.categories) for column in now.columns)
     backbone = now.backbone and BackboneSpec(
         **now.backbone.identity(), input_size=_side(now.backbone, model, now.input_shape)
     )
-    return Encoding(input_shape=now.input_shape, columns=columns, backbone=backbone)
+    return Encoding(input_shape=now.input_shape, columns=now.columns, backbone=backbone)
 
 
 def _side(backbone: BackboneSpec, model: ModelSettings, image_shape: Shape) -> int:

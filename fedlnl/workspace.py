@@ -1,6 +1,6 @@
 """The scratch folder through which a run's processes get their settings and data, with the rows memory-mapped.
 
-It lies inside the run folder, so that a cluster's nodes reach it, and so that a killed run strews nothing elsewhere.
+It lies inside the run folder, so that a cluster's nodes reach it, and so that a killed run leaves no files elsewhere.
 It lasts for one command and only its owner can enter it, so it may hold pickles.
 """
 

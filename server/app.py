@@ -30,7 +30,7 @@ def build_server_app(
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        # A server whose command was killed lives on for a moment, and must not meet its successor.
+        # A server whose command was killed lives on for a moment, and must end before the next one starts.
         with lock_folder(out / "checkpoint"):
             observer.summary = RoundLoop(grid, settings, task, out, expected).run(observer.on_round)
 

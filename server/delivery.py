@@ -143,7 +143,7 @@ class Delivery:
         totals[member.name] = _totals(member, values_in(reply.content)) | scores
 
     def _hand_over(self, members: Iterable[Member], timeout: float | None) -> Iterator[tuple[Member, Message]]:
-        if self.warnings:  # Flower cannot measure an empty value
+        if self.warnings:  # Flower's count_bytes raises on an empty string
             lines = (warning.replace("\n", " ") for warning in self.warnings)
             self._request.config_records[messages.VALUES]["warnings"] = "\n".join(lines)
         requests = [Message(RecordDict(dict(self._request)), each.node_id, messages.FINISH) for each in members]

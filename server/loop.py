@@ -14,7 +14,6 @@ from flwr.serverapp import Grid
 from common.devices import seeded
 from common.errors import InputError
 from common.files import write_text
-from common.kinds import row_kind
 from common.models.classifier import Classifier, starting_from
 from common.models.saved_model import SavedModel
 from common.protocol import messages
@@ -23,7 +22,6 @@ from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
 from server.checkpoints import Checkpoint, CheckpointFolder
-from server.column_survey import survey_columns
 from server.delivery import Delivery, SiteScores, training_alone
 from server.evaluation import Evaluator
 from server.identity import RunIdentity
@@ -31,6 +29,7 @@ from server.link import Link
 from server.matrix_file import write_matrix
 from server.results import Metrics, summarise
 from server.roster import Expected, Roster
+from server.scaling import find_scaling
 from server.send import Send, TooFewReplies
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
@@ -119,15 +118,11 @@ class RoundLoop:
             roster.admit = identity.admit
         if roster.is_open and self._checkpoint.rounds < federation.rounds:
             roster.gather(federation.quorum, federation.join_timeout)
-        identity = identity or RunIdentity.create(path, self._task, roster.members, self._scaling())
+        if not identity:
+            scaling = self._task.scaling or find_scaling(self._task.encoding, roster, self._send(0))
+            identity = RunIdentity.create(path, self._task, roster.members, scaling)
         roster.admit = identity.admit
         return identity
-
-    def _scaling(self) -> Tensors:
-        encoding, moments = self._task.encoding, self._roster.moments.scaling()
-        if self._task.scaling or encoding.numbers == "standard":
-            return self._task.scaling or moments
-        return survey_columns(moments, row_kind(encoding).standardised(encoding), self._roster.members, self._send(0))
 
     def _play_until_answered(self, server_round: int) -> Metrics:
         """Repeat a round until enough sites have answered. Each attempt starts from the checkpoint."""

@@ -12,7 +12,6 @@ from common.errors import FedLNLError, count, printable, short_list
 from common.protocol import messages
 from common.protocol.statistics import ArrayForm, ReplyForm
 from common.work import Reminder, progress_logger
-from server.moments import PooledMoments
 from server.task import Task
 
 logger = logging.getLogger("fedlnl.server")
@@ -41,7 +40,7 @@ class Roster:
     def __init__(self, task: Task, grid: Grid, expected: Expected | None = None) -> None:
         """With `expected`, sites may come and go, as real ones do. Without, they are the task's, from start to end."""
         self.members: dict[str, Member] = {}
-        self.moments = PooledMoments()
+        self.feature_sums: dict[str, messages.Tensors] = {}
         self.expected = expected or (lambda: task.sites)
         self.is_open = expected is not None
         self.admit: Callable[[Member], str | None] = lambda member: None
@@ -121,7 +120,7 @@ class Roster:
             return
         self._refused.pop(name, None)
         self.members[name] = member
-        self.moments.add(name, messages.tensors_in(reply.content, messages.ARRAYS))
+        self.feature_sums[name] = messages.tensors_in(reply.content, messages.ARRAYS)
         if self.is_open:
             progress_logger.info("%s is in, with %s", name, count(member.rows + member.held_out, "row"))
 

@@ -101,9 +101,9 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
 
 def _index_labels(cells: pd.Series, names: NameIndex) -> np.ndarray:
     codes, distinct = pd.factorize(cells)
-    spare = [_BLANK if fold(text) in numbers.MISSING else _UNKNOWN for text in distinct]
+    fallback = [_BLANK if fold(text) in numbers.MISSING else _UNKNOWN for text in distinct]
     places = [names.find(text) for text in distinct]
-    return np.array([fall if place is None else place for place, fall in zip(places, spare, strict=True)], np.int64)[
+    return np.array([each if place is None else place for place, each in zip(places, fallback, strict=True)], np.int64)[
         codes
     ]
 

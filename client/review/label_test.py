@@ -13,7 +13,7 @@ from client.review.label_issues import Judgement
 from client.visit import Visit
 from common.noise import evidence
 from common.noise.anchors import pair_table
-from common.noise.evidence import Finding, Weighed
+from common.noise.evidence import Finding, JudgedRows
 from common.protocol import messages
 
 _MOST_ROWS_FITTED, _MOST_LOGITS_FITTED = 50_000, 2_000_000
@@ -34,18 +34,18 @@ class LabelTest:
         return messages.pack(arrays={"table": torch.from_numpy(self._own_pairs)})
 
     def evidence(self) -> RecordDict:
-        fit = evidence.fit_accounts(self._weighed, self._federation)
+        fit = evidence.fit_accounts(self._judged, self._federation)
         return messages.pack(vars(fit.finding), arrays={"table": torch.from_numpy(fit.counts).float()})
 
     def judgement(self) -> Judgement:
-        fit = evidence.fit_accounts(self._weighed, self._federation)
+        fit = evidence.fit_accounts(self._judged, self._federation)
         account, share = evidence.conclusion(fit, self._federation)
         own_weights = np.zeros(len(self._labels), np.float32)
         own_weights[:: self._stride] = self._own_weights
         chances, predicted, done = [], [], 0
         for logits in [self._sample] if self._stride == 1 else map(_finite, self._blocks(self._visit)):
             part = slice(done, done := done + len(logits))
-            rows = Weighed(logits, self._labels[part], self._weighed.pairs, own_weights[part])
+            rows = JudgedRows(logits, self._labels[part], self._judged.pairs, own_weights[part])
             columns = evidence.label_columns(rows, account.strength)
             chances.append(account.posterior(logits, columns)[np.arange(len(logits)), rows.labels])
             predicted.append(logits.argmax(1))
@@ -68,11 +68,11 @@ class LabelTest:
         return pair_table(self._sample.argmax(1), self._labels[:: self._stride], self._own_weights, self._classes)
 
     @cached_property
-    def _weighed(self) -> Weighed:
+    def _judged(self) -> JudgedRows:
         """The federation's anchors include this site's, unless it was absent or not among those asked."""
         told = self._told.get("pairs")
         pairs = self._own_pairs if told is None else np.maximum(told.numpy(), self._own_pairs)
-        return Weighed(self._sample, self._labels[:: self._stride], pairs.astype(np.float64), self._own_weights)
+        return JudgedRows(self._sample, self._labels[:: self._stride], pairs.astype(np.float64), self._own_weights)
 
 
 def _finite(logits: Tensor) -> np.ndarray:

@@ -166,10 +166,10 @@ def _assemble(source: str, records: Iterator[Record], wanted: set[str], separato
     if not chunks:
         return Table(source, pd.DataFrame(columns=names, dtype="str"), np.zeros(0, int), separator)
     cells_by_name = pa.concat_tables(chunks).to_pandas()
-    spare = [
+    blank = [
         name for name, given in zip(names, header, strict=True) if not (given.strip() or cells_by_name[name].any())
     ]
-    return Table(source, cells_by_name.drop(columns=spare), np.concatenate(numbers), separator, short)
+    return Table(source, cells_by_name.drop(columns=blank), np.concatenate(numbers), separator, short)
 
 
 def _find_header(rows: list[list[str]], wanted: set[str]) -> int:

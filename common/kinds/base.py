@@ -59,8 +59,6 @@ class Augmentation(Protocol):
 class Kind(Protocol):
     """It has no state: whatever differs between runs is in their `Encoding`."""
 
-    name: str
-
     def describes(self, encoding: Encoding) -> bool: ...
 
     def preprocessing(self, encoding: Encoding) -> Preprocessing: ...
@@ -108,6 +106,7 @@ class Kind(Protocol):
 class FileKind(Kind, Protocol):
     """A kind that sites keep in files of their own, and that `data=NAME` chooses."""
 
+    name: str
     noun: str
     """What a site hands to `--data`."""
     needed_keys: tuple[str, ...]

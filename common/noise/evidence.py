@@ -35,7 +35,7 @@ _BIAS_DEVIATION, _SLOPE_DEVIATION, _SHARED_SLOPE_DEVIATION = 1.0, 2.0, 0.2
 _MOST_LOG_SLOPE, _MOST_BIAS = 10.0, 20.0  # so that nothing overflows
 
 
-class Weighed(NamedTuple):
+class JudgedRows(NamedTuple):
     """A site's rows as a model sees them, with the federation's anchors."""
 
     logits: np.ndarray
@@ -127,10 +127,10 @@ def familiarity(pairs: np.ndarray) -> np.ndarray:
     return np.minimum(1, (pairs.sum(1) + 1e-9) / (_LEAST_OF_EXPECTED * expected + 1e-9))
 
 
-def label_columns(rows: Weighed, strength: float) -> np.ndarray:
+def label_columns(rows: JudgedRows, strength: float) -> np.ndarray:
     """Return the (N, K) chances of each row's label by true class. The pattern is what the other anchors tell.
 
-    A row must not vouch for its own mistake. Each class also gets one made-up right label, and one spread over all.
+    A row's own weight is taken out, or its mistake would explain itself. Each class also gets one made-up right label, and one spread over all.
     """
     classes = len(rows.pairs)
     table = (rows.pairs + np.eye(classes) + 1 / classes).astype(np.float32)
@@ -144,7 +144,7 @@ def label_columns(rows: Weighed, strength: float) -> np.ndarray:
     return (1 - _ARBITRARY) * columns + _ARBITRARY * anchors.row_shares(table.sum(0))[rows.labels, None]
 
 
-def fit_accounts(rows: Weighed, federation: Finding | None = None) -> Fit:
+def fit_accounts(rows: JudgedRows, federation: Finding | None = None) -> Fit:
     """Given the federation's finding, a site's slopes stay near the shared ones.
 
     With a slope of its own, a site whose labels are mostly random would pass as one where the model is merely weak.
@@ -167,7 +167,7 @@ def fit_accounts(rows: Weighed, federation: Finding | None = None) -> Fit:
     return Fit(right, wrong, finding, math.sqrt(max(0, variance)) / count, counts)
 
 
-def _fit(rows: Weighed, most_strength: float, log_slope: float, slope_deviation: float) -> Account:
+def _fit(rows: JudgedRows, most_strength: float, log_slope: float, slope_deviation: float) -> Account:
     from scipy.optimize import minimize  # half a second's import, which `fedlnl predict` is spared
 
     count, classes = rows.logits.shape

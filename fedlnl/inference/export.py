@@ -77,7 +77,7 @@ def export_onnx(run: Path, out: Path) -> float:
 
 
 def _replace_input(model: onnx.ModelProto, front: OnnxInputs) -> None:
-    # The exporter's own names, such as `view` or `softmax`, must not meet a column's.
+    # The exporter's own names, such as `view` or `softmax`, must not clash with a column's.
     onnx.compose.add_prefix_graph(model.graph, "network/", rename_inputs=False, rename_outputs=False, inplace=True)
     graph, nodes = model.graph, [*front.nodes, *model.graph.node]
     del graph.input[:], graph.node[:]

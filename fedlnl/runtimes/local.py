@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
@@ -122,7 +122,7 @@ def _grid(workspace: Workspace) -> Iterator[LocalGrid]:
 
         def admit() -> None:
             # The run may end before this worker is up.
-            with suppress(OSError, EOFError), Channel(listener.accept()) as channel:
+            with suppress(OSError, EOFError), closing(Channel(listener.accept())) as channel:
                 grid.feed(channel)
 
         for _ in range(workers):
@@ -143,6 +143,6 @@ def serve_as_worker(folder: Path, address: str, worker: int) -> None:
     reply_to, place = local_sites(Workspace(folder), worker), json.loads(address)
     with suppress(EOFError, ConnectionError):
         key = bytes.fromhex(os.environ["FEDLNL_KEY"])
-        with Channel(Client(place if isinstance(place, str) else tuple(place), authkey=key)) as channel:
-            while True:
-                channel.send(reply_to(channel.receive()))
+        channel = Channel(Client(place if isinstance(place, str) else tuple(place), authkey=key))
+        while True:
+            channel.send(reply_to(channel.receive()))

@@ -1,7 +1,6 @@
 """A sweep's charts: one panel for each case, and one colour for each method. The page and the PDF files draw them."""
 
 import io
-import json
 import math
 import statistics
 import textwrap
@@ -14,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from common.files import read_text
 from common.pages.charts import Point, Series
+from fedlnl.reports.run_files import read_history
 from fedlnl.sweeps.results import Cell, Comparison
 
 MOST_PANELS = 24
@@ -76,7 +75,7 @@ def sweep_charts(comparison: Comparison) -> dict[str, Chart]:
 def _curve(cell: Cell) -> list[Point]:
     by_round = defaultdict(list)
     for run in cell.finished:
-        for line in map(json.loads, read_text(run.folder / "metrics.jsonl").splitlines()):
+        for line in read_history(run.folder):
             if line["accuracy"] is not None and math.isfinite(line["accuracy"]):
                 by_round[line["round"]].append(line["accuracy"])
     return [_mean(by_round[number], 100, number) for number in sorted(by_round)]

@@ -14,7 +14,7 @@ from server.send import Send
 from server.strategies.fedavg import Briefing, Strategy
 
 _MOST_SITES_COUNTED = 100
-_ADDED_TO_A_ROW = 10  # so that no row of counts is empty, and no cell is frozen at zero
+_ADDED_TO_A_ROW = 10  # so that no row of counts is empty, and no cell is stuck at zero
 
 
 class FormOptions(MethodOptions):

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from common.noise import evidence
 from common.noise.anchors import pair_table
-from common.noise.evidence import Finding, Weighed
+from common.noise.evidence import Finding, JudgedRows
 
 
 def site(rows, spread, bias, transition=None, seed=0):
@@ -25,14 +25,14 @@ def shares(*sites):
     weights = [evidence.anchor_weights(logits) for logits, *_ in sites]
     classes, both = sites[0][0].shape[1], list(zip(sites, weights, strict=True))
     pairs = sum(pair_table(logits.argmax(1), labels, own, classes) for (logits, labels, _), own in both)
-    weighed, federation = [Weighed(logits, labels, pairs, own) for (logits, labels, _), own in both], None
+    weighed, federation = [JudgedRows(logits, labels, pairs, own) for (logits, labels, _), own in both], None
     for _ in range(2):
         federation = evidence.pooled([evidence.fit_accounts(each, federation).finding for each in weighed])
     return [evidence.conclusion(evidence.fit_accounts(each, federation), federation)[1] for each in weighed]
 
 
 def test_a_row_does_not_vouch_for_its_own_mistake():
-    rows = Weighed(np.array([[2.0, 0]]), np.array([1]), np.array([[6.0, 2], [0, 3]]), np.array([2.0]))
+    rows = JudgedRows(np.array([[2.0, 0]]), np.array([1]), np.array([[6.0, 2], [0, 3]]), np.array([2.0]))
     # Without the row, and with the made-up labels, class 0 has 7.5 and 0.5, and class 1 has 0.5 and 4.5.
     expected = 0.99 * np.array([0.5 * 0.5 / 8, 0.5 + 0.5 * 4.5 / 5]) + 0.01 * 7 / 15
     assert evidence.label_columns(rows, 0.5)[0] == pytest.approx(expected)

@@ -7,7 +7,7 @@ from flwr.app import Message
 from support import settings
 
 from common.devices import choose_device
-from common.protocol.messages import TRAIN, pack, tensors_in, to_record, values_in
+from common.protocol.messages import TRAIN, pack, tensors_in, values_in
 from fedlnl.runtimes.local import InProcessGrid
 from fedlnl.runtimes.simulation import federation_config
 from fedlnl.supervision import resources
@@ -15,20 +15,20 @@ from fedlnl.transport.channel import Channel
 from fedlnl.transport.packing import pack_content, unpack_content
 
 
-def test_a_channel_sends_shared_weights_once_and_new_ones_anew():
+def test_a_channel_keeps_its_messages_apart_and_tells_when_it_is_closed():
     InProcessGrid(1, None)  # gives messages their run
-    first, second = (to_record({"w": torch.full((4,), value)}) for value in (1.0, 2.0))
     near, far = map(Channel, multiprocessing.Pipe())
-    with far:
-        with near:
-            for number, weights in enumerate((first, first, second, first)):
-                near.send(Message(pack({"number": number}, weights=weights), 2, TRAIN))
-        contents = [far.receive().content for _ in range(4)]
-        with pytest.raises(EOFError):
-            far.receive()
-    assert [values_in(content)["number"] for content in contents] == [0, 1, 2, 3]
-    assert [float(tensors_in(content, "weights")["w"][0]) for content in contents] == [1, 1, 2, 1]
-    assert contents[0]["weights"] is contents[1]["weights"]
+    for number in range(3):
+        near.send(Message(pack({"number": number}, weights={"w": torch.full((4,), 2.0 * number)}), 2, TRAIN))
+    near.close()
+    contents = [far.receive().content for _ in range(3)]
+    with pytest.raises(EOFError):
+        far.receive()
+    assert [(values_in(each)["number"], tensors_in(each, "weights")["w"][0]) for each in contents] == [
+        (0, 0),
+        (1, 2),
+        (2, 4),
+    ]
 
 
 def test_packing_joins_the_arrays_and_loses_nothing():

@@ -1,4 +1,4 @@
-"""Real sites, whose replies are spoilt on their way to the server."""
+"""Real sites, whose replies are corrupted on their way to the server."""
 
 import numpy as np
 import pytest
@@ -12,11 +12,11 @@ from fedlnl.runtimes.local import FIRST_NODE_ID
 
 
 @pytest.fixture
-def spoil(monkeypatch):
+def corrupt(monkeypatch):
     def install(change, sites=(1,), kind="train", from_round=0):
         honest_sites = local.local_sites
 
-        def spoilt_sites(workspace, worker):
+        def corrupt_sites(workspace, worker):
             def answer(message):
                 reply = honest_sites(workspace, worker)(message)
                 chosen = message.metadata.dst_node_id - FIRST_NODE_ID in sites and message.metadata.message_type == kind
@@ -26,7 +26,7 @@ def spoil(monkeypatch):
 
             return answer
 
-        monkeypatch.setattr(local, "local_sites", spoilt_sites)
+        monkeypatch.setattr(local, "local_sites", corrupt_sites)
 
     return install
 
@@ -55,8 +55,8 @@ NAN_BIAS = put("weights", "3.bias", np.full(10, np.nan, np.float32))
         (put("envelope", "round", 99), "another job or round"),
     ],
 )
-def test_a_bad_reply_is_left_out_and_logged_by_name(tmp_path, spoil, change, reason):
-    spoil(change)
+def test_a_bad_reply_is_left_out_and_logged_by_name(tmp_path, corrupt, change, reason):
+    corrupt(change)
     train(tmp_path, "federation.rounds=1")
     (line,) = [line for line in (tmp_path / "train.log").read_text().splitlines() if "left out" in line]
     assert "site-1" in line
@@ -64,9 +64,9 @@ def test_a_bad_reply_is_left_out_and_logged_by_name(tmp_path, spoil, change, rea
     assert metrics(tmp_path)[0]["replies"] == 2
 
 
-def test_too_few_replies_end_the_run_and_lose_nothing(tmp_path, spoil, monkeypatch):
+def test_too_few_replies_end_the_run_and_lose_nothing(tmp_path, corrupt, monkeypatch):
     train(tmp_path / "whole", "federation.rounds=3")
-    spoil(NAN_BIAS, sites=(0, 2), from_round=3)
+    corrupt(NAN_BIAS, sites=(0, 2), from_round=3)
     with pytest.raises(FedLNLError, match=r"Round 3 has too few good replies: 1.*round 2 is intact") as failure:
         train(tmp_path / "broken", "federation.rounds=3")
     assert failure.value.exit_code == 1
@@ -84,8 +84,8 @@ def test_too_few_replies_end_the_run_and_lose_nothing(tmp_path, spoil, monkeypat
         (put("arrays", "sums", np.array([np.inf])), "NaN or infinity"),
     ],
 )
-def test_a_site_that_does_not_fit_is_refused_by_name(tmp_path, spoil, change, reason):
-    spoil(change, kind="query.hello")
+def test_a_site_that_does_not_fit_is_refused_by_name(tmp_path, corrupt, change, reason):
+    corrupt(change, kind="query.hello")
     with pytest.raises(FedLNLError, match="did not join: site-1"):
         train(tmp_path)
     assert "site-1 cannot join" in (log := (tmp_path / "train.log").read_text())
@@ -99,8 +99,8 @@ def test_a_site_that_does_not_fit_is_refused_by_name(tmp_path, spoil, change, re
         (put("tally", "hits", np.full(10, -1, np.int32)), "outside 0 to"),
     ],
 )
-def test_a_bad_tally_costs_a_site_only_its_scores(tmp_path, spoil, change, reason):
-    spoil(change, kind="query.finish")
+def test_a_bad_tally_costs_a_site_only_its_scores(tmp_path, corrupt, change, reason):
+    corrupt(change, kind="query.finish")
     sites = train(tmp_path, "federation.rounds=1").summary["details"]["sites"].values()
     assert [(site["auc"] is None, site["flagged"] is None) for site in sites] == [
         (False, False),

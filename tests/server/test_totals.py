@@ -12,8 +12,8 @@ from support import metrics, model_bytes, settings, train
 from common.protocol.messages import TRAIN, pack, to_tensors, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm, weigh_means
 from fedlnl.runtimes.local import InProcessGrid
-from server.moments import PooledMoments
 from server.roster import Member
+from server.scaling import pooled_moments
 from server.strategies import STRATEGIES
 from server.strategies.fedavg import Briefing, MethodState, Strategy
 from server.strategies.fedlnl import FedLNLStrategy
@@ -161,8 +161,7 @@ def test_a_cosine_keeps_to_the_first_plan_and_added_rounds_get_their_own():
 
 def test_pooled_scaling_is_that_of_all_rows_together():
     # Column 0 is [1, 3] and [8]; column 1 is constant; no site has a value in column 2.
-    moments = PooledMoments()
-    for site, sums in (("a", [[2, 2, 0], [4, 14, 0], [2, 0, 0]]), ("b", [[1, 1, 0], [8, 7, 0], [0, 0, 0]])):
-        moments.add(site, dict(zip(("counts", "sums", "squares"), torch.tensor(sums), strict=True)))
-    assert moments.scaling()["mean"].tolist() == [4, 7, 0]
-    assert moments.scaling()["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1, 1])
+    sums = torch.tensor([[[2, 2, 0], [4, 14, 0], [2, 0, 0]], [[1, 1, 0], [8, 7, 0], [0, 0, 0]]])
+    scaling = pooled_moments([dict(zip(("counts", "sums", "squares"), site, strict=True)) for site in sums])
+    assert scaling["mean"].tolist() == [4, 7, 0]
+    assert scaling["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1, 1])

@@ -37,8 +37,6 @@ class Standardise(Preprocessing):
 
 
 class ArrayKind(Kind):
-    name = "arrays"
-
     def describes(self, encoding: Encoding) -> bool:
         return len(encoding.input_shape) == 1
 

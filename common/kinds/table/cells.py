@@ -76,9 +76,7 @@ def _encode_categories(finder: ColumnFinder, name: str, cells: pd.Series, catego
     codes, distinct = pd.factorize(cells)
     places = [index.find(text) for text in distinct]
     fallback = [missing if fold(text) in numbers.MISSING else other for text in distinct]
-    encoded = np.array([spare if place is None else place for place, spare in zip(places, fallback, strict=True)])[
-        codes
-    ]
+    encoded = np.array([each if place is None else place for place, each in zip(places, fallback, strict=True)])[codes]
     strangers = np.flatnonzero(encoded == other)
     if len(strangers) > _NOTABLE_SHARE * len(cells):
         finder.problems.warn(

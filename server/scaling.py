@@ -1,24 +1,44 @@
-"""A table's scaling, from a few exchanges in which the sites count their values between the server's edges."""
+"""The features' scaling: from the sites' sums or, for robust numbers, from their counts between the server's edges."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from flwr.app import Message
 
+from common.data.encoding import Encoding
 from common.errors import FedLNLError
+from common.kinds import row_kind
 from common.kinds.table.histograms import Histogram, first_edges
 from common.protocol import messages
 from common.protocol.messages import Tensors
 from common.protocol.statistics import ArrayForm, ReplyForm
-from server.roster import Member
+from server.roster import Member, Roster
 from server.send import Send
 
 _MOST_PASSES = 10
 """Ordinary columns take two or three. A wild value beside a large offset takes most of these."""
 
 
-def survey_columns(moments: Tensors, is_number: list[bool], members: Mapping[str, Member], send: Send) -> Tensors:
+def find_scaling(encoding: Encoding, roster: Roster, send: Send) -> Tensors:
+    moments = pooled_moments([roster.feature_sums[name] for name in sorted(roster.feature_sums)])
+    is_robust = encoding.numbers == "robust"
+    return _survey(moments, row_kind(encoding).standardised(encoding), roster.members, send) if is_robust else moments
+
+
+def pooled_moments(sites: Sequence[Tensors]) -> Tensors:
+    """Each site gives counts, sums, and squares about its own mean. A feature without values is left as it is."""
+    counts, sums, squares = (np.array([site[key].numpy() for site in sites]) for key in ("counts", "sums", "squares"))
+    total = np.maximum(counts.sum(0), 1)
+    mean = sums.sum(0) / total
+    between_sites = counts * (sums / np.maximum(counts, 1) - mean) ** 2
+    std = np.sqrt((squares + between_sites).sum(0) / total)
+    # A constant feature is only centred. Its deviation is rounding error, which must not be blown up.
+    std[std <= 1e-12 * np.abs(mean) + 1e-30] = 1
+    return {"mean": torch.from_numpy(mean), "std": torch.from_numpy(std)}
+
+
+def _survey(moments: Tensors, is_number: list[bool], members: Mapping[str, Member], send: Send) -> Tensors:
     """Return the centre, scale, knots and offset of each column, for `RobustFeatures`."""
     starts = zip(moments["mean"].tolist(), moments["std"].tolist(), is_number, strict=True)
     edges = [first_edges(mean, deviation) if wanted else np.zeros(1) for mean, deviation, wanted in starts]
