@@ -15,8 +15,8 @@ from client.site import Site
 from client.state import StateFolder
 from client.trainers import TRAINERS
 from client.visit import Visit
+from common.data.histograms import count_between
 from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, seeded, using_threads
-from common.kinds.table.histograms import count_between
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
 from common.plugins import working

@@ -191,7 +191,7 @@ class FederationSettings(Section):
     finish_timeout: PositiveFloat | None = None
     """Seconds to wait until every site has the final model. A bundle has 600."""
     max_site_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The most that one site may weigh in an average. Below 1, the server keeps all replies of a round."""
+    """The most that one site may weigh in an average. Below 1, the server keeps a round's weights until all are in."""
     server_optimizer: Literal["auto", "plain", "stride", "averaging", "stride_and_averaging"] = "auto"
     """How the sites' mean becomes the next model. With `auto`, the method chooses."""
     train_alone: Annotated[Auto | bool, Mark.RESUMABLE] = "auto"

@@ -49,7 +49,8 @@ class Workspace:
 
 @contextmanager
 def workspace_for(out: Path, settings: Settings, federation: Federation, resources: Resources) -> Iterator[Workspace]:
-    shutil.rmtree(folder := out.absolute() / ".stage", ignore_errors=True)
+    for name in (".stage", ".workspace"):  # what a killed run has left, of fedlnl 0.1 or later
+        shutil.rmtree(folder := out.absolute() / name, ignore_errors=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     try:
         _write(folder, settings, federation, resources)

@@ -30,7 +30,7 @@ class Checkpoint:
     confusion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     """The last round's scores, which sites that have gone could not give again."""
     verdict: Tensors = field(default_factory=dict)
-    """On the labels, if this round was the last. The same holds of it."""
+    """On the labels, if this round was the last. It is kept for the same reason."""
 
     @property
     def rounds(self) -> int:

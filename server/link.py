@@ -25,11 +25,11 @@ class Link:
         self.grid, self.roster = grid, roster
         self.bytes_down = self.bytes_up = 0
         self.job_id, self.scaling = uuid.uuid4().hex, messages.to_record({})
-        """The loop replaces both with the run's own, before round 1."""
+        """Placeholders, until the loop has the run's identity."""
         self._job = ConfigRecord({"json": job.model_dump_json(exclude_unset=True)})
 
     def address(self, requests: Iterable[Message]) -> list[tuple[Member, Message]]:
-        """Pair each request with its site. The largest comes first, so that no worker is left with one at the end."""
+        """Pair each request with its site. The largest comes first, so that the slowest does not start last."""
         members = {member.node_id: member for member in self.roster.members.values()}
         pairs = ((members[request.metadata.dst_node_id], request) for request in requests)
         return sorted(pairs, key=lambda pair: (-pair[0].rows, pair[0].name))

@@ -18,7 +18,7 @@ _YOUNG_STEPS_A_CLASS = 20
 
 
 class Progress(NamedTuple):
-    """How long a model has trained, as a round can mean anything. Sites that train side by side count as one."""
+    """How long a model has trained, since rounds differ in size. Sites that train side by side count as one."""
 
     steps: float = 0.0
     passes: float = 0.0
@@ -53,7 +53,7 @@ def _blend(old: Tensor, new: Tensor, rate: float) -> Tensor:
     return torch.as_tensor(values if new.is_floating_point() else values.round(), dtype=new.dtype)
 
 
-def lengthen(sent: Tensors, mean: Tensors, stride: float) -> Tensors:
+def extrapolate(sent: Tensors, mean: Tensors, stride: float) -> Tensors:
     """Matrices only: batch norm's variances must stay positive."""
     return {
         name: sent[name].lerp(each, stride) if stride > 1 and each.ndim > 1 and each.is_floating_point() else each

@@ -7,9 +7,9 @@ import torch
 from flwr.app import Message
 
 from common.data.encoding import Encoding
+from common.data.histograms import Histogram, first_edges
 from common.errors import FedLNLError
 from common.kinds import row_kind
-from common.kinds.table.histograms import Histogram, first_edges
 from common.protocol import messages
 from common.protocol.messages import Tensors
 from common.protocol.statistics import ArrayForm, ReplyForm

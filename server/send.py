@@ -1,7 +1,7 @@
 """How the server asks its sites: for a total, or for single replies. Only sound replies get through."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,7 +14,7 @@ from common.protocol.statistics import ReplyForm
 from common.settings import FederationSettings
 from server.link import Link
 from server.roster import MOST_ASKED_AT_ONCE, Member
-from server.totals import Aggregator, Total, add_up_replies
+from server.totals import Aggregator, Total, add_up_replies, site_factors
 
 logger = logging.getLogger("fedlnl.server")
 
@@ -38,12 +38,11 @@ class Send:
     attempt: int | None = None
     """None outside a round, for questions that change no state and need no quorum."""
     _faults: list[dict[str, str]] = field(default_factory=list)
-    """For each exchange, by site. A sound reply's is empty."""
+    """One for each exchange: by site, what was wrong with its reply, or ""."""
 
     def __call__(self, requests: Sequence[Message], form: ReplyForm, required: bool = True) -> dict[str, Message]:
         """Return the single replies by site, in site order. If they are `required`, too few of them end a round."""
-        replies = self.stream(requests, partial(fault_in, form), required)
-        return dict(sorted({member.name: reply for member, reply in replies if reply}.items()))
+        return _by_name(self.stream(requests, partial(fault_in, form), required))
 
     def total(
         self,
@@ -54,21 +53,24 @@ class Send:
         at_once: int = MOST_ASKED_AT_ONCE,
     ) -> Total:
         """Return the total of what `form` declares. `check` may refuse a reply that has that form."""
-        if "rows" in form.counts and (cap := self.federation.max_site_share) < 1:
-            # Who is capped depends on who replies, so here the server has to weight them.
-            return add_up_replies(self(requests, form, required), form, cap)
-        members = [member for member, _ in self.link.address(requests)]
-        asked_rows, aggregator = sum(each.rows for each in members), Aggregator(form, (each.name for each in members))
-        for request in requests if form.means else ():
+        by_site = {member.name: (member.rows, request) for member, request in self.link.address(requests)}  # each once
+        rows, requests = {name: each[0] for name, each in by_site.items()}, [each[1] for each in by_site.values()]
+        asked_rows, cap = sum(rows.values()), self.federation.max_site_share if "rows" in form.counts else 1
+        sites_weight = bool(form.means) and cap == 1  # who is capped depends on who replies, which no site knows
+        for request in requests if sites_weight else ():
             request.content[messages.WEIGHTING] = ConfigRecord({"means": list(form.means), "rows": asked_rows})
 
         def fault(member: Member, reply: RecordDict) -> str | None:
             if miscounted := fault_in(ReplyForm(counts=form.counts), member, reply):
                 return miscounted
-            expected = form.weighted(values_in(reply)["rows"] / asked_rows) if form.means else form
+            expected = form.weighted(values_in(reply)["rows"] / asked_rows) if sites_weight else form
             return fault_in(expected, member, reply) or check(member, reply)
 
-        for member, reply in self.stream(requests, fault, required, at_once):
+        replies = self.stream(requests, fault, required, at_once)
+        if form.means and not sites_weight:
+            return add_up_replies(_by_name(replies), form, cap)
+        aggregator = Aggregator(form, dict.fromkeys(rows, (1.0, 1.0)) if sites_weight else site_factors(rows, cap))
+        for member, reply in replies:
             aggregator.receive(member.name, reply.content if reply else None)
         return aggregator.total(asked_rows)
 
@@ -77,7 +79,7 @@ class Send:
     ) -> Iterator[tuple[Member, Message | None]]:
         """Yield each site as it replies, with None if it is left out. Many sites are asked in turns."""
         self._faults.append(faults := dict[str, str]())
-        addressed, step = self.link.address(requests), 0 if self.attempt is None else len(self._faults)
+        addressed, step = self.link.address(requests), 0 if self.attempt is None else len(self._faults)  # from 1
         for start in range(0, len(addressed), at_once):
             turn, place = addressed[start : start + at_once], (self.server_round, self.attempt or 0, step)
             for member, reply in self.link.exchange(turn, place, self.accepted, self.federation.round_timeout):
@@ -108,6 +110,10 @@ class Send:
         good, needed = len(outcomes) - len(faults), min(len(outcomes), self.federation.quorum(len(roster.expected())))
         if good < needed:
             raise TooFewReplies(_shortfall(self.server_round, good, faults, needed, roster.is_open))
+
+
+def _by_name(replies: Iterable[tuple[Member, Message | None]]) -> dict[str, Message]:
+    return dict(sorted({member.name: reply for member, reply in replies if reply}.items()))
 
 
 def fault_in(form: ReplyForm, member: Member, reply: RecordDict) -> str | None:

@@ -1,7 +1,7 @@
 """The one aggregator. It adds replies as they come, and always in the same order, so that runs repeat bit for bit."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +25,9 @@ class Total:
 
 
 class Aggregator:
-    def __init__(self, form: ReplyForm, order: Iterable[str]) -> None:
-        """`order` names the sites. A reply that comes before its turn waits, and no other is kept."""
-        self._form, self._order = form, deque(order)
+    def __init__(self, form: ReplyForm, factors: Mapping[str, tuple[float, float]]) -> None:
+        """`factors` has each site's for means and for sums, in the order of adding. Only an early reply is kept."""
+        self._form, self._factors, self._order = form, factors, deque(factors)
         self._early: dict[str, RecordDict | None] = {}
         self._arrays: dict[tuple[str, str], np.ndarray] = {}
         self._values, self._sites = dict.fromkeys((*form.numbers, *form.counts), 0.0), dict[str, int]()
@@ -37,9 +37,9 @@ class Aggregator:
         self._early[site] = reply
         while self._order and self._order[0] in self._early:
             if (content := self._early.pop(name := self._order.popleft())) is not None:
-                self.add(name, content)
+                self._add(name, content, *self._factors[name])
 
-    def add(self, site: str, reply: RecordDict, mean_factor: float = 1, sum_factor: float = 1) -> None:
+    def _add(self, site: str, reply: RecordDict, mean_factor: float, sum_factor: float) -> None:
         form, values = self._form, values_in(reply)
         for group, names in form.arrays.items():
             record: Any = reply.get(group)  # `array_records` would make a cycle, which keeps the reply in memory
@@ -57,7 +57,7 @@ class Aggregator:
         self._sites[site] = values["rows"] if "rows" in form.counts else 0
 
     def total(self, asked_rows: int | None = None) -> Total:
-        """Sites that weighted their own means did so by `asked_rows`. That makes up for those which are missing."""
+        """Sites that weight their own means divide by `asked_rows`. The total is rescaled to the rows that replied."""
         form, arrays, rows = self._form, {group: Tensors() for group in self._form.arrays}, sum(self._sites.values())
         if form.means and asked_rows and not rows:
             return Total(arrays, self._values, self._sites)
@@ -71,12 +71,18 @@ class Aggregator:
 
 
 def add_up_replies(replies: Mapping[str, Message], form: ReplyForm, cap: float = 1) -> Total:
-    """Total single replies, which no site has weighted. Sums shrink with a share that is capped."""
-    aggregator = Aggregator(form, ())
-    rows = [values_in(reply.content)["rows"] if "rows" in form.counts else 1 for reply in replies.values()]
-    for (site, reply), own, share in zip(replies.items(), rows, site_shares(rows, cap) if rows else (), strict=True):
-        aggregator.add(site, reply.content, share, share * sum(rows) / max(1, own) if cap < 1 else 1)
+    """Total single replies, which no site has weighted."""
+    rows = {site: values_in(reply.content)["rows"] if "rows" in form.counts else 1 for site, reply in replies.items()}
+    aggregator = Aggregator(form, site_factors(rows, cap))
+    for site, reply in replies.items():
+        aggregator.receive(site, reply.content)
     return aggregator.total()
+
+
+def site_factors(rows: Mapping[str, int], cap: float) -> dict[str, tuple[float, float]]:
+    """Means count by a site's share. Sums count by that share over the one that it would have without the cap."""
+    shares, total = zip(rows, site_shares([*rows.values()], cap) if rows else (), strict=True), sum(rows.values())
+    return {site: (share, share * total / max(1, rows[site]) if cap < 1 else 1) for site, share in shares}
 
 
 def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:

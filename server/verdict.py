@@ -73,8 +73,8 @@ class EvidenceQuery:
 
     def _weigh(self, weights: Tensors) -> Verdict | None:
         total = self.send.total(self._requests(messages.ANCHORS, weights, {}), self._form)
-        alone = self._test(weights, {"pairs": total.arrays[messages.ARRAYS]["table"]}) if total.sites else None
-        return alone and self._test(weights, alone.for_sites())
+        first_pass = self._test(weights, {"pairs": total.arrays[messages.ARRAYS]["table"]}) if total.sites else None
+        return first_pass and self._test(weights, first_pass.for_sites())
 
     def conclude(self, final: Tensors, early: Tensors) -> Verdict | None:
         """`early` is the model from before it could memorise rows. It judges if the final one has absorbed errors."""
@@ -84,25 +84,25 @@ class EvidenceQuery:
             return replace(earlier, by_early_model=True)
         return verdict
 
-    def _test(self, weights: Tensors, told: Tensors) -> Verdict | None:
+    def _test(self, weights: Tensors, known: Tensors) -> Verdict | None:
         """This needs single replies, as one site's labels may be evidence by themselves."""
         names = tuple(field.name for field in fields(Finding))
         form = replace(self._form, numbers=names, counts=("rows",))
-        replies = self.send(self._requests(messages.EVIDENCE, weights, told), form)
+        replies = self.send(self._requests(messages.EVIDENCE, weights, known), form)
         counts = add_up_replies(replies, self._form).arrays[messages.ARRAYS].get("table")
         if counts is None or not counts.any():
             return None
         findings = [Finding(*map(values_in(reply.content).__getitem__, names)) for reply in replies.values()]
         together = pooled(findings)
         has_evidence = any(each.is_evidence for each in (together, *findings))
-        return Verdict(together, has_evidence, told["pairs"].numpy(), counts.numpy())
+        return Verdict(together, has_evidence, known["pairs"].numpy(), counts.numpy())
 
     @property
     def _form(self) -> ReplyForm:
         return ReplyForm({messages.ARRAYS: {"table": ArrayForm((self.classes, self.classes), low=0)}})
 
-    def _requests(self, kind: str, weights: Tensors, told: Tensors) -> list[Message]:
-        groups = {messages.WEIGHTS: weights, messages.ARRAYS: self.arrays, messages.VERDICT: told}
+    def _requests(self, kind: str, weights: Tensors, known: Tensors) -> list[Message]:
+        groups = {messages.WEIGHTS: weights, messages.ARRAYS: self.arrays, messages.VERDICT: known}
         records = {name: messages.to_record(tensors) for name, tensors in groups.items()}
         return [Message(messages.pack(None, **records), site.node_id, kind) for site in self.sites]
 

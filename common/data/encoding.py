@@ -65,7 +65,7 @@ class Encoding(Section):
         return self.input_shape == other.input_shape and own == others
 
     def with_preprocessing_of(self, stored: Self) -> Self:
-        """Keep what the data and the backbone are, so that `digest` still shows a change, and take all else."""
+        """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""
         if not self.takes_rows_of(stored):
             return self
         backbone = self.backbone

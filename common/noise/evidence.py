@@ -130,7 +130,8 @@ def familiarity(pairs: np.ndarray) -> np.ndarray:
 def label_columns(rows: JudgedRows, strength: float) -> np.ndarray:
     """Return the (N, K) chances of each row's label by true class. The pattern is what the other anchors tell.
 
-    A row's own weight is taken out, or its mistake would explain itself. Each class also gets one made-up right label, and one spread over all.
+    A row's own weight is taken out, or its mistake would explain itself. Each class also gets one made-up right label,
+    and one spread over all.
     """
     classes = len(rows.pairs)
     table = (rows.pairs + np.eye(classes) + 1 / classes).astype(np.float32)

@@ -32,12 +32,12 @@ def _guess_missing(data: DataSettings) -> dict[str, Any]:
     paths = [path for path in (data.path, *data.sites.values()) if path]
     if not paths:
         raise InputError("The config lacks the classes, or what the data looks like. Draft it with `fedlnl init`.")
-    draft = draft_data(describe_alike(paths, data.label, data.id, data.name))
-    special = {fold_column(name) for name in (data.given, data.group) if name}
-    if "columns" in draft.data:
-        draft.data["columns"] = {
-            name: kind for name, kind in draft.data["columns"].items() if fold_column(name) not in special
-        }
+    profiles = describe_alike(paths, data.label, data.id, data.name)
+    no_features = {fold_column(name) for name in (data.given, data.group) if name}
+    for profile in profiles:
+        for name in [name for name in profile.columns if fold_column(name) in no_features]:
+            del profile.columns[name]
+    draft = draft_data(profiles)
     guessed = {key: value for key, value in draft.data.items() if not getattr(data, key)}
     if "label" in guessed:
         logger.warning('Taking the column "%s" as the label. If it is another, set data.label.', guessed["label"])

@@ -35,8 +35,8 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    model, pace, is_solved = FILE_KINDS[sites[0].kind].draft_model(sum(rows), data)
-    train = {"epochs": epochs, "schedule": "cosine", **pace}
+    model, own_train, is_solved = FILE_KINDS[sites[0].kind].draft_model(sum(rows), data)
+    train = {"epochs": epochs, "schedule": "cosine", **own_train}
     return ({"method": "auto"} if is_solved else {}) | {
         "model": model,
         "federation": {"rounds": rounds},

@@ -31,8 +31,9 @@ def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
     if (stored | overrides).get("method.name") != "auto":
         return _merge(stored, overrides, file)
     settings = _merge(stored, overrides | {"method.name": _AUTO_STEPPING}, file)
-    # A drafted file has `train` keys too, for the day that its model or its method is replaced.
-    for_steps = {key for key in stored | overrides if key.startswith("method.")}
+    # A file's `train` keys do not count, since `init` always writes them.
+    own = stored if stored.get("method.name") in (None, "auto", _AUTO_STEPPING) else {}
+    for_steps = {key for key in own | overrides if key.startswith("method.")}
     for_steps |= {key for key in overrides if key.startswith(("train.", "federation.server_optimizer"))}
     if for_steps - {"method.name", "train.init_from"} or not settings.model.is_linear:
         return settings
@@ -51,10 +52,10 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     choices = _choices(stored | overrides)
     merged = defaults_for(choices)
     for key, value in stored.items():
-        if _outlives_its_choice(key, stored, merged):
+        if _keeps_stored_key(key, stored, merged):
             _assign(merged, key, value, f"{file}: ")
     method = merged["method"]["name"]
-    # A number of rounds that was written for another method says nothing of one that solves its model.
+    # A method that needs a fixed number of rounds ignores the number that a file has for another method.
     if (own := STRATEGIES[method].rounds_needed) and not (stored.get("method.name") == method and _ROUNDS in stored):
         merged["federation"]["rounds"] = own
     for key, value in overrides.items():
@@ -62,7 +63,7 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     return check_settings(merged)
 
 
-def _outlives_its_choice(key: str, stored: Flat, merged: dict[str, Any]) -> bool:
+def _keeps_stored_key(key: str, stored: Flat, merged: dict[str, Any]) -> bool:
     """When an override replaces a file's choice, only the keys that both choices share stay.
 
     Two methods share none: each has its own, whatever their names.

@@ -189,6 +189,7 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
             **facts,
             "holds_out": not settings.data.test,
             "sites_names": own_names,
+            "data": {key: values["data"][key] for key in marked(DataSettings, Mark.AT_SITES) if key in values["data"]},
         },
     )
     inputs = settings.data.test, settings.data.validation, settings.train.init_from, settings.method.options.get("path")

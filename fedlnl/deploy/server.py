@@ -42,7 +42,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
     with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
         if left < _EXPIRY_WARNING:
             logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)
-        _check_sites_settings(settings.data, resolve_settings({}, folder / CONFIG).data, out)
+        _check_sites_settings(settings.data, bundle, out)
         with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())
@@ -53,11 +53,12 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
                 return write_results(out, observer.summary)
 
 
-def _check_sites_settings(data: DataSettings, provisioned: DataSettings, out: Path) -> None:
+def _check_sites_settings(data: DataSettings, bundle: Bundle, out: Path) -> None:
     """The sites read their data by their own bundles, whatever the server is told."""
-    for_own_files = ("label", "id", "decimal") if data.test or data.validation else ()
+    provisioned = bundle.facts.get("data") or resolve_settings({}, bundle.folder / CONFIG).data.model_dump()
+    for_the_test_set = ("label", "id", "decimal") if data.test or data.validation else ()
     for key in marked(DataSettings, Mark.AT_SITES):
-        if key not in for_own_files and getattr(data, key) != getattr(provisioned, key):
+        if key not in for_the_test_set and provisioned.get(key, getattr(data, key)) != getattr(data, key):
             fault = f"data.{key} is fixed in the sites' bundles, and a server cannot change it"
             if not CheckpointFolder(out / "checkpoint").exists():
                 raise InputError(f"{fault}. Leave it out, or set it in the config and provision again.")

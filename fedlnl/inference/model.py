@@ -71,9 +71,7 @@ class Model:
             if readable := {number: row for number, row in chunk if isinstance(row, np.ndarray)}:
                 probs[list(readable)] = self._probabilities(np.stack(list(readable.values())))
         if unread := [ids[row] for row in np.flatnonzero(np.isnan(probs[:, 0])).tolist()]:
-            logger.warning(
-                "%s could not be read, and got no label: %s", count(len(unread), "image"), short_list(unread)
-            )
+            logger.warning("%s could not be read, and got no label: %s", count(len(unread), "file"), short_list(unread))
         return probs
 
 

@@ -32,6 +32,7 @@ def run_processes(workspace: Workspace, observer: Observer) -> None:
 def serve_as_node(folder: Path, address: str, number: int) -> None:
     site = Workspace(folder).site(number, worker=number)
     app = build_client_app(lambda _: site)
-    with Dialler(Address.parse(address), folder / f"{number}.key", folder / "ca.crt").session() as session:
+    dialler = Dialler(Address.parse(address), folder / f"{number}.key", folder / "ca.crt")
+    with dialler.session(heartbeat_seconds=30) as session:  # patient, as many sites may share few cores
         for request in requests_from(session):
             deliver(session, answer(app, request))

@@ -39,7 +39,7 @@ FLEET_PATHS = frozenset(
 
 
 class FleetSession:
-    """One stay of a node at a SuperLink, from activation to deactivation.
+    """One login of a node at a SuperLink, from activation to deactivation.
 
     A stock SuperNode starts a new Python for each message, polls every 3 s, and runs the code that the server sends.
     This only moves messages, so its user stays warm and calls nothing but the installed app.

@@ -39,10 +39,10 @@ class Dialler:
         self._trust = ssl.create_default_context(cafile=authority if authority.exists() else None)
 
     @contextmanager
-    def session(self) -> Iterator[FleetSession]:
+    def session(self, heartbeat_seconds: float = 10) -> Iterator[FleetSession]:
         self._check_clock()
         with FleetSession(f"https://{self.address}", self._key, self._trust) as session:
-            session.activate()
+            session.activate(heartbeat_seconds)
             yield session
 
     def _check_clock(self) -> None:

@@ -8,6 +8,7 @@ import time
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from unittest.mock import patch
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
@@ -46,23 +47,24 @@ def claimed_key(headers: Mapping[str, str]) -> bytes | None:
 @dataclass
 class _Request:
     header: Message
-    stay: int
+    login: int
     reply_tree: ObjectTree | None = None
 
 
 class HostedSuperLink(OwnGrid):
     """Flower's SuperLink in this process, with node authentication on, and a grid that works on its state directly.
 
-    So the ServerApp needs neither the Control API nor a SuperExec, and both can stay out of reach. Each stay of a node
-    gets an id of its own: a node that returns has lost its request, and has to say hello again.
+    So the ServerApp needs neither the Control API nor a SuperExec, and both can stay out of reach. A node gets a new id
+    each time that it connects: one that returns has lost its request, and has to say hello again.
     """
 
     def __init__(self, admitted: Callable[[], Mapping[bytes, str]]) -> None:
         """`admitted` returns the sites' names by their keys."""
         from flwr.superlink.main import create_app
 
-        os.environ.pop("FLWR_DATABASE", None)  # our own checkpoint is all that must outlive the process
-        self.asgi_app = create_app()
+        with patch.dict(os.environ):
+            os.environ.pop("FLWR_DATABASE", None)  # our own checkpoint is all that must outlive the process
+            self.asgi_app = create_app()
         self.asgi_app.state.enable_supernode_auth = True
         self._state = self.asgi_app.state.linkstate_factory.state()
         run_id = self._state.create_run(
@@ -75,8 +77,8 @@ class HostedSuperLink(OwnGrid):
         # A task lapses without heartbeats, and this one ends with the process anyway.
         self._state.task_token_store.clear()
         self._admitted, self._lock = admitted, threading.Lock()
-        self._stays: dict[tuple[int, str], int] = {}
-        self._stay_ids = itertools.count(SUPERLINK_NODE_ID + 1)
+        self._logins: dict[tuple[int, str], int] = {}
+        self._login_ids = itertools.count(SUPERLINK_NODE_ID + 1)
         self._requests: dict[str, _Request] = {}
 
     def register(self, key: bytes) -> None:
@@ -85,47 +87,47 @@ class HostedSuperLink(OwnGrid):
                 self._state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
 
     def _online(self) -> dict[int, tuple[int, str]]:
-        """Return Flower's node id and the site's name for each present stay."""
+        """Return Flower's node id and the site's name for each node that is online."""
         admitted = self._admitted()
         nodes = [node for node in self._state.get_node_info(statuses=["online"]) if node.public_key in admitted]
         names = {(node.node_id, node.last_activated_at): admitted[node.public_key] for node in nodes}
-        self._stays = {stay: self._stays.get(stay) or next(self._stay_ids) for stay in names}
-        return {number: (stay[0], names[stay]) for stay, number in self._stays.items()}
+        self._logins = {login: self._logins.get(login) or next(self._login_ids) for login in names}
+        return {number: (login[0], names[login]) for login, number in self._logins.items()}
 
     def get_node_ids(self) -> list[int]:
         return list(self._online())
 
     def get_nodes(self) -> list[NodeInfo]:
-        return [NodeInfo(node_id=stay, name=name) for stay, (_, name) in self._online().items()]
+        return [NodeInfo(node_id=login, name=name) for login, (_, name) in self._online().items()]
 
     @no_object_id_recompute()  # across all messages, so that the weights they share are hashed once
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         online, store, ids = self._online(), self._state.object_store, []
         for message in messages:
-            stay = message.metadata.dst_node_id
-            if stay not in online:
+            login = message.metadata.dst_node_id
+            if login not in online:
                 ids.append("")
                 continue
-            message.metadata.dst_node_id = online[stay][0]
+            message.metadata.dst_node_id = online[login][0]
             set_id(message, message.object_id)
             objects = get_all_nested_objects(message)
             for object_id in store.preregister(self.run.run_id, get_object_tree(message)):
                 entry = store.store[object_id]  # `put` would hash our own bytes again
                 entry.content, entry.is_available = objects[object_id].deflate(), True
             header = remove_content_from_message(message)
-            self._requests[header.metadata.message_id] = _Request(header, stay)
+            self._requests[header.metadata.message_id] = _Request(header, login)
             ids.append(self._state.store_message_ins(header) or "")
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         online, wanted, replies = self._online(), set(message_ids), []
         for message_id, request in list(self._requests.items()):
-            if message_id not in wanted and request.stay in online and not self._lapsed(request):
+            if message_id not in wanted and request.login in online and not self._lapsed(request):
                 continue  # putting its reply together at every poll would be wasted
             reply = self._outcome(request, online)
-            # A reply that another exchange will ask for stays. One that nobody will ask for goes with its stay.
+            # A reply that nobody has asked for is kept, until its node disconnects or its request expires.
             if reply and (
-                message_id in wanted or (reply.has_error() and request.stay not in online) or self._lapsed(request)
+                message_id in wanted or (reply.has_error() and request.login not in online) or self._lapsed(request)
             ):
                 self._forget(message_id)
                 replies += [reply] if message_id in wanted else []
@@ -154,7 +156,7 @@ class HostedSuperLink(OwnGrid):
                     return reply
         except Exception:  # whatever a site's bytes make of Flower's parsers
             return crash_reply(header, "its reply is malformed")
-        return None if request.stay in online else crash_reply(header, "it has disconnected")
+        return None if request.login in online else crash_reply(header, "it has disconnected")
 
     def _forget(self, message_id: str) -> None:
         request, store = self._requests.pop(message_id), self._state.object_store

@@ -22,7 +22,7 @@ from common.protocol.statistics import ArrayForm, ReplyForm, forms_of_weights
 from common.sections import MethodOptions
 from common.seeds import generator
 from common.settings import Settings
-from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, lengthen
+from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, extrapolate
 from server.roster import Member
 from server.send import Send
 from server.totals import Total, add_up_replies, site_shares
@@ -79,7 +79,7 @@ class Strategy(FlowerStrategy):
     rounds_needed: ClassVar[int | None] = None
     """The default of `federation.rounds`, for a method that is done after so many whatever the data."""
     needs_single_replies: ClassVar[bool] = False
-    """Otherwise it sees only the total of a round. To override a hook that takes replies says the same."""
+    """Whether it gets each reply, and not only the total. Overriding one of `_HOOKS_FOR_REPLIES` implies it."""
 
     state: MethodState
     members: Mapping[str, Member]
@@ -209,7 +209,7 @@ class Strategy(FlowerStrategy):
         shares = site_shares(rows, federation.max_site_share)
         all_rows = sum(each.rows for each in self.members.values())
         stride = optimizer.stride(shares, self.training_progress, len(self.briefing.classes))
-        state.weights = lengthen(state.weights, mean, stride)
+        state.weights = extrapolate(state.weights, mean, stride)
         self.training_progress = self.training_progress.after(rows, shares, all_rows, self.settings.train, stride)
         if optimizer.averaging:
             averaged = optimizer.running_mean(self.model_weights(), state.weights, server_round)

@@ -63,7 +63,7 @@ class FedLNLLinearStrategy(Strategy):
         with using_threads(1):  # so that the last digits do not depend on the number of cores
             search = search.restarted_at(search.trial) if has_changed else search
             search = solver.advance(search, sums, self._geometry, server_round)
-        if has_changed:  # the last step could not be checked, nor may this one be
+        if has_changed:  # losses over other sites cannot be compared, so take only half a step
             search = replace(search, trial=search.weights.lerp(search.trial, 0.5))
         self.state.values["sites"] = answered
         self.state.private |= {name: values.contiguous() for name, values in vars(search).items()}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from common.kinds.table.histograms import Histogram, count_between, first_edges, wild_values
+from common.data.histograms import Histogram, count_between, first_edges, wild_values
 
 NORMAL = np.random.default_rng(0).normal(size=2000)
 

@@ -69,7 +69,7 @@ def test_a_killed_run_leaves_no_process_and_resumes_to_the_same_model(tmp_path, 
     assert [line["round"] for line in metrics(out)] == list(range(1, 9))
     for name in ("transition.csv", "sites/site-2/label_issues.csv"):
         assert (out / name).read_text() == (reference / name).read_text()
-    assert not (out / ".stage").exists()
+    assert not (out / ".workspace").exists()
 
 
 @pytest.mark.slow

@@ -127,3 +127,10 @@ def test_a_server_refuses_to_change_what_the_sites_bundles_fix(tmp_path, word):
     with pytest.raises(InputError, match=f"{word.partition('=')[0]} is fixed in the sites' bundles.*provision again"):
         run_server(federation.bundles / "server", from_words([word]), federation.run, None)
     assert not federation.run.exists()
+
+
+def test_a_server_refuses_the_same_change_in_its_own_config(tmp_path):
+    bundle = Deployment(tmp_path).bundles / "server"
+    (bundle / "config.yaml").write_text((bundle / "config.yaml").read_text().replace("holdout: 0.1", "holdout: 0.3"))
+    with pytest.raises(InputError, match=r"data\.holdout is fixed"):
+        run_server(bundle, {}, tmp_path / "run", None)

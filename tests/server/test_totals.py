@@ -65,7 +65,7 @@ def figures(total):
 
 
 def test_sites_weight_their_means_and_a_missing_one_is_made_up_for():
-    aggregator = Aggregator(FORM, "abc")
+    aggregator = Aggregator(FORM, dict.fromkeys("abc", (1, 1)))
     for site, reply in {"c": content(10, 5.0, 21, 2.0), "b": None, "a": content(30, 1.0, 10, 7.0)}.items():
         if reply is not None:
             weigh_means(reply, FORM.means, asked_rows=80)
@@ -90,7 +90,10 @@ def test_a_weighted_reply_keeps_to_its_weighted_limits():
 
 @given(st.permutations("abc"))
 def test_the_total_is_the_same_whoever_replies_first(arrivals):
-    aggregator, values = Aggregator(FORM, "abc"), {"a": 1e8, "b": -1e8, "c": 1.0}  # in float32, 1e8 + 1 is 1e8
+    aggregator, values = (
+        Aggregator(FORM, dict.fromkeys("abc", (1, 1))),
+        {"a": 1e8, "b": -1e8, "c": 1.0},
+    )  # in float32, 1e8 + 1 is 1e8
     for site in arrivals:
         aggregator.receive(site, content(1, values[site], 0, 0.0))
     assert figures(aggregator.total())[0] == 1
@@ -165,3 +168,9 @@ def test_pooled_scaling_is_that_of_all_rows_together():
     scaling = pooled_moments([dict(zip(("counts", "sums", "squares"), site, strict=True)) for site in sums])
     assert scaling["mean"].tolist() == [4, 7, 0]
     assert scaling["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1, 1])
+
+
+def test_a_site_that_is_chosen_twice_counts_once(tmp_path, monkeypatch):
+    once = train(tmp_path / "once", "method=fedavg")
+    monkeypatch.setattr(Strategy, "choose_sites", lambda self, _: ["site-0", *sorted(self.members)])
+    assert model_bytes(train(tmp_path / "twice", "method=fedavg").folder) == model_bytes(once.folder)

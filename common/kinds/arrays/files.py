@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,11 @@ def _read_member(archive: Mapping[str, np.ndarray], name: str, path: Path) -> np
         ) from None
 
 
-def check_inputs(values: np.ndarray, where: str) -> np.ndarray:
+def check_inputs(rows: Any, where: str) -> np.ndarray:
+    try:
+        values = np.asarray(rows)
+    except ValueError:
+        raise InputError(f"{where} has rows of several shapes. Give rows like those that were trained on.") from None
     if values.size == 0:
         raise InputError(f"{where} is empty. It needs at least one row.")
     if values.ndim in (3, 4) and values.dtype == np.uint8:

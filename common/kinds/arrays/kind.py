@@ -79,7 +79,7 @@ class ArrayKind(Kind):
             return numbered(check_inputs(read_array(source), str(source)), source, encoding.input_shape)
         if isinstance(source, Path):
             raise InputError(f"This model cannot take {source}. Give an .npy file, or an .npz with x_test.")
-        return numbered(check_inputs(np.asarray(source), "The array"), "The array", encoding.input_shape)
+        return numbered(check_inputs(source, "The array"), "The array", encoding.input_shape)
 
     def onnx_inputs(self, encoding: Encoding, scaling: Mapping[str, Tensor], rows_name: str) -> OnnxInputs:
         from onnx import TensorProto, helper

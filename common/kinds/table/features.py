@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from common.data.encoding import Column
+from common.data.histograms import MOST_DEVIATIONS, PIECES
 from common.kinds.base import Preprocessing
-from common.kinds.table.histograms import MOST_DEVIATIONS, PIECES
 
 _MOST_PIECES, _HINGES = 512, 256
 

@@ -11,6 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from common.data.encoding import Column, Encoding
+from common.data.histograms import wild_values
 from common.data.index import ColumnFinder, RowIndex, label_cells, open_columns, table_ids
 from common.data.problems import Problems
 from common.data.profile import Draft, Profile
@@ -21,7 +22,6 @@ from common.kinds.arrays.kind import ArrayKind, as_cells
 from common.kinds.base import FileKind, Inputs, OnnxInputs, Preprocessing, Preview
 from common.kinds.table.cells import encode_table, shared_columns
 from common.kinds.table.features import RobustFeatures, SplineFeatures, TableFeatures
-from common.kinds.table.histograms import wild_values
 from common.kinds.table.profile import draft_columns, profile_table
 from common.linear.solver import is_quickly_solved
 from common.settings import DataSettings
