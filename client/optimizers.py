@@ -1,7 +1,7 @@
 """The local optimisers. Momentum starts afresh at each visit, as the weights have moved since the last."""
 
-from functools import lru_cache
-from itertools import compress
+from functools import lru_cache, partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,34 +14,24 @@ class ReusedSGD:
     """PyTorch's functional SGD, without its Optimizer class, which takes seconds to import and adds to every step."""
 
     def __init__(self, network: nn.Module, settings: TrainSettings) -> None:
-        self._settings, self._lr, self._parameters = settings, settings.lr, list(network.parameters())
-        self._values = [parameter.detach() for parameter in self._parameters]
-        self._velocities = [torch.zeros_like(values) for values in self._values]
+        self._parts = [(each.detach(), torch.zeros_like(each), each) for each in network.parameters()]
+        plain: Any = {"dampening": 0, "nesterov": False, "maximize": False, "foreach": False, "fused": True}
+        self._step: Any = partial(sgd, momentum=settings.momentum, weight_decay=settings.weight_decay, **plain)
+        self._lr = settings.lr
 
     def restart(self, lr: float) -> None:
         self._lr = lr
-        for velocity in self._velocities:
+        for _, velocity, _ in self._parts:
             velocity.zero_()
 
     def step(self) -> None:
-        gradients = [parameter.grad for parameter in self._parameters]
-        used = [gradient is not None for gradient in gradients]  # a backbone may have layers that it skips
-        sgd(
-            list(compress(self._values, used)),
-            [gradient for gradient in gradients if gradient is not None],
-            [*compress(self._velocities, used)],
-            lr=self._lr,
-            momentum=self._settings.momentum,
-            weight_decay=self._settings.weight_decay,
-            dampening=0,
-            nesterov=False,
-            maximize=False,
-            foreach=False,
-            fused=True,
-        )
+        # A backbone may have layers that it skips.
+        used = [(values, velocity, each.grad) for values, velocity, each in self._parts if each.grad is not None]
+        values, velocities, gradients = map(list, zip(*used, strict=True))
+        self._step(values, gradients, velocities, lr=self._lr)
 
     def zero_grad(self) -> None:
-        for parameter in self._parameters:
+        for _, _, parameter in self._parts:
             parameter.grad = None
 
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
-from common.errors import InputError
+from common.errors import FedLNLError, InputError
 from common.settings import Precision
 
 MEMORY_REMEDY = "lower runtime.workers, or in a new run train.batch_size"
@@ -64,3 +64,13 @@ def is_out_of_memory(error: BaseException) -> bool:
         words in str(error) for words in ("can't allocate memory", "not enough memory", "out of memory")
     )
     return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+@contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise FedLNLError(f"Out of memory: {MEMORY_REMEDY}. No finished round is lost.") from None

@@ -1,12 +1,10 @@
 """One training run, from checked settings to a finished run folder."""
 
 import importlib.util
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from common.devices import MEMORY_REMEDY, is_out_of_memory
-from common.errors import FedLNLError, InputError
+from common.devices import explaining_lack_of_memory
+from common.errors import InputError
 from common.settings import Settings
 from fedlnl import run_folder
 from fedlnl.config.complete import complete_settings
@@ -23,7 +21,7 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
     """Train, or resume. Everything that can be checked is, before the run folder is touched."""
     if settings.runtime.name == "simulation" and not importlib.util.find_spec("ray"):
         raise InputError('runtime=simulation needs Ray. In the project\'s folder, run: pip install ".[simulation]"')
-    with showing_notices(progress) as console, _explaining_lack_of_memory():
+    with showing_notices(progress) as console, explaining_lack_of_memory():
         settings = complete_settings(settings)
         out = out or run_folder.default_folder(settings)
         run_folder.check_usable(out, settings)
@@ -35,13 +33,3 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
             with showing_progress(console, settings, out, sites, progress) as on_round:
                 (runtime or RUNTIMES[settings.runtime.name])(workspace, observer := Observer(on_round))
             return write_results(out, observer.summary, truth)
-
-
-@contextmanager
-def _explaining_lack_of_memory() -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise FedLNLError(f"Out of memory: {MEMORY_REMEDY}. No finished round is lost.") from None

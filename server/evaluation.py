@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from flwr.app import Message, RecordDict
-from torch.nn.functional import cross_entropy
 
 from common.data.rows import Rows
 from common.devices import choose_device
@@ -19,8 +18,6 @@ from common.settings import Settings
 from server.roster import Member
 from server.send import Send
 from server.task import Task
-
-_WORST_LOSS = 10.0  # so that one row cannot decide a comparison
 
 
 class Evaluator:
@@ -58,10 +55,7 @@ class Evaluator:
 
     def validation_loss(self, weights: Tensors) -> float:
         self._classifier.load(weights, self._scaling)
-        (losses,) = self._classifier.scan(
-            self._validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
-        )
-        return float(losses.nan_to_num(_WORST_LOSS).clamp_max(_WORST_LOSS).mean())
+        return self._classifier.validation_loss(self._validation)
 
     @property
     def _validation(self) -> Rows:

@@ -15,7 +15,7 @@ from client.batches import Batch
 from client.training import Descent, Shuffler
 from client.visit import Visit
 from common.devices import choosing_kernels, seeded
-from common.models.classifier import Classifier, starting_from
+from common.models.classifier import WORST_LOSS, Classifier, starting_from
 from common.protocol.messages import FIRST_WEIGHTS, SCALING, tensors_in
 from common.seeds import derive_seed, generator
 
@@ -26,7 +26,6 @@ _FEWEST_ROWS = 10
 _FEWEST_STEPS, _MOST_STEPS = 10, 200
 _PATIENCE, _MOST_CHECKS = 5, 50
 _LEAST_PROGRESS = 1e-4
-_WORST_LOSS = 10.0  # so that one row cannot decide when to stop
 
 
 class NoRival(Exception):
@@ -94,13 +93,10 @@ def _fit(visit: Visit, rows: np.ndarray, random: np.random.Generator, check_time
     # As many steps as a site takes in the federation, if it is in every round.
     allowed = visit.envelope.round * train.epochs * math.ceil(len(site.rows) / train.batch_size)
     descent, batches = Descent(visit), Shuffler(visit).endless(source)
-    best, least, best_check = None, math.inf, 0
+    best, least, best_check = None, WORST_LOSS, 0  # which is also the loss of a model that has diverged
     for check in range(min(math.ceil(allowed / steps), _MOST_CHECKS)):
         descent.run(islice(batches, steps), batch_loss)
-        (losses,) = classifier.scan(
-            validation, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")]
-        )
-        if (loss := float(losses.clamp_max(_WORST_LOSS).mean())) < least - _LEAST_PROGRESS:
+        if (loss := classifier.validation_loss(validation)) < least - _LEAST_PROGRESS:
             best, least, best_check = classifier.weights(), loss, check
         elif check - best_check >= _PATIENCE:
             break

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from common.data.encoding import Encoding
 from common.data.rows import Rows
@@ -20,6 +21,7 @@ from common.settings import ModelSettings, Precision
 
 # Predictions go in batches of about this many input values, which keeps the activations in a CPU's cache.
 _VALUES_PER_BATCH = 400_000
+WORST_LOSS = 10.0
 
 
 def preprocessing(model: ModelSettings, encoding: Encoding) -> Preprocessing:
@@ -80,6 +82,11 @@ class Classifier:
         """Apply `measure` to each batch's logits and labels and join its results, so that no (N, K) tensor exists."""
         parts = [measure(logits, torch.tensor(block.labels)) for block, logits in self.outputs(rows, network)]
         return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+    def validation_loss(self, rows: Rows) -> float:
+        """Return the mean cross-entropy, with each row's capped, so that no single one decides a comparison."""
+        (losses,) = self.scan(rows, lambda logits, labels: [cross_entropy(logits, labels, reduction="none")])
+        return float(losses.nan_to_num(WORST_LOSS).clamp_max(WORST_LOSS).mean())
 
     def confusion(self, rows: Rows) -> np.ndarray:
         """Return a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from common.data.encoding import Encoding
 from common.data.names import check_classes
 from common.data.rows import Rows
 from common.errors import InputError, count
@@ -39,7 +40,8 @@ def read_clothing1m(data: DataSettings) -> Dataset:
         keys, wanted = _lines(lists / _VALIDATION), 100 if data.validation_rows == "auto" else data.validation_rows
         validation = rows(keys[:: max(1, len(keys) // wanted)][:wanted], _VALIDATION, _CLEAN)
     train, test = rows(ids, _TRAIN, _NOISY), rows(_lines(lists / _TEST), _TEST, _CLEAN)
-    return Dataset(train, test, classes, ids=ids, validation=validation, labels_are_true=False)
+    encoding = Encoding(input_shape=train.shape)
+    return Dataset(train, test, classes, encoding, ids=ids, validation=validation, labels_are_true=False)
 
 
 def _lines(path: Path) -> list[str]:

@@ -19,11 +19,11 @@ class Dataset:
     train: Rows
     test: Rows
     classes: list[str]
+    encoding: Encoding
     given: np.ndarray | None = None
     """Real noisy labels for the training rows."""
     ids: Sequence[str] | None = None
     """Of the training rows; by default their numbers."""
-    declared_encoding: Encoding | None = None
     source: Path | None = None
     """Where sites may look for better previews than the stored rows."""
     groups: np.ndarray | None = None
@@ -32,10 +32,6 @@ class Dataset:
     """Clean rows that come with the data set."""
     labels_are_true: bool = True
     """False if the training labels are noisy, and the truth is unknown."""
-
-    @property
-    def encoding(self) -> Encoding:
-        return self.declared_encoding or Encoding(input_shape=self.train.shape)
 
 
 def read_arrays(data: DataSettings) -> Dataset:
@@ -68,6 +64,7 @@ def build_dataset(arrays: Mapping[str, np.ndarray], data: DataSettings, source: 
         train=Rows.of(inputs["x_train"], labels["y_train"]),
         test=Rows.of(inputs["x_test"], labels["y_test"]),
         classes=classes,
+        encoding=Encoding(input_shape=inputs["x_train"].shape[1:]),
         given=labels[data.given] if data.given else None,
         groups=groups,
     )

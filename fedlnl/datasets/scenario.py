@@ -96,7 +96,7 @@ def _read_files(data: DataSettings) -> Dataset:
         classes=data.classes or [],
         given=None if whole.given is None else whole.given[~held],
         ids=[name for name, is_held in zip(whole.ids, held, strict=True) if not is_held],
-        declared_encoding=encoding_of(data),
+        encoding=encoding_of(data),
         source=None if FILE_KINDS[data.name].is_one_file else whole.source,  # that file holds the true labels
         groups=np.array(whole.groups)[~held] if whole.groups else None,
     )

@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from common.errors import InputError
-from common.files import check_format, read_json, read_text
+from common.files import check_format, read_json
 from common.setting_keys import may_change
 from fedlnl.config.sources import Flat, flatten
 from fedlnl.reports.published import Published, published_cell
+from fedlnl.reports.run_files import read_config
 
 MANIFEST, ERROR_FILE = "sweep.json", "error.txt"
 
 _TUNING = ("method.", "train.")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def is_finished(folder: Path) -> bool:
@@ -117,7 +115,7 @@ def _read_results(folder: Path) -> list[Result]:
     folders = [path.parent for depth in range(4) for path in sorted(folder.glob("*/" * depth + "config.yaml"))]
     results = []
     for run in sorted(folders, key=lambda run: places.get(run.name, len(places))):
-        if config := _read_config(run / "config.yaml"):
+        if config := _config_of_a_run(run):
             summary = read_json(run / "summary.json") if is_finished(run) else None
             results.append(Result(run, config, titles.get(run.name, ""), summary))
     if not results:
@@ -125,15 +123,12 @@ def _read_results(folder: Path) -> list[Result]:
     return results
 
 
-def _read_config(path: Path) -> dict[str, Any] | None:
-    """Return None for a file of that name that is not a run's."""
-    try:
-        config = yaml.load(read_text(path), _LOADER)
-    except yaml.YAMLError:
-        raise InputError(f"{path} is damaged. Restore it, or remove its folder.") from None
-    if not isinstance(config, dict) or not config.pop("versions", None):
+def _config_of_a_run(folder: Path) -> dict[str, Any] | None:
+    """Return None for a config.yaml that is not a run's."""
+    config = read_config(folder)
+    if not config.pop("versions", None):
         return None
-    check_format(path, config.pop("format_version", None))
+    check_format(folder / "config.yaml", config.pop("format_version", None))
     return config
 
 

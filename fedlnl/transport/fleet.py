@@ -12,7 +12,6 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
 from flwr.common.serde import message_to_proto
 from flwr.proto import fleet_pb2 as fleet
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
@@ -65,7 +64,7 @@ class FleetSession:
                 self._client.DeactivateNode(fleet.DeactivateNodeRequest(node_id=self._node.node_id))
         self._client.close()
 
-    def activate(self, heartbeat_seconds: float = HEARTBEAT_MIN_INTERVAL) -> None:
+    def activate(self, heartbeat_seconds: float) -> None:
         """The SuperLink takes the node for gone after twice `heartbeat_seconds` of silence."""
         request = fleet.ActivateNodeRequest(public_key=self._key, heartbeat_interval=heartbeat_seconds)
         self._node = Node(node_id=self._client.ActivateNode(request).node_id)

@@ -59,15 +59,11 @@ class MethodState:
     values: dict[str, Any] = field(default_factory=dict)
     """Anything else that JSON can hold."""
     extension: Sequence[int] = ()
-    """If the run has gone beyond its plan: the round after which it last did, and the last round of the new plan."""
-
-    @property
-    def schedule(self) -> Sequence[int]:
-        return self.extension or (0, self.planned_rounds)
+    """If rounds were added beyond the plan: the round before the first of them, and the last."""
 
     def extend_schedule(self, server_round: int, rounds: int) -> None:
         """A cosine has fallen to almost 0 at its end, so further rounds get one of their own."""
-        if server_round > self.schedule[1]:
+        if server_round > max([self.planned_rounds, *self.extension]):
             self.extension = server_round - 1, rounds
 
 
@@ -234,7 +230,7 @@ class Strategy(FlowerStrategy):
         return [Message(content, self.members[name].node_id, kind) for name, content in contents]
 
     def learning_rate(self, server_round: int) -> float:
-        train, (start, end) = self.settings.train, self.state.schedule
+        train, (start, end) = self.settings.train, self.state.extension or (0, self.state.planned_rounds)
         if train.schedule == "constant":
             return train.lr
         return train.lr * (1 + math.cos(math.pi * (min(server_round, end) - 1 - start) / (end - start))) / 2

@@ -77,7 +77,7 @@ def test_a_sites_public_key_is_of_no_use_without_the_private_one(running):
 
     session = FleetSession(f"https://{federation.address}", Borrowed(), trust)
     with session, pytest.raises(httpx.HTTPStatusError, match="401"):
-        session.activate()
+        session.activate(10)
 
 
 def test_a_missing_an_unknown_and_a_revoked_key_are_named(running, tmp_path):
