@@ -98,9 +98,9 @@ def test_a_model_that_learns_slowly_loses_no_class_to_the_correction(tmp_path):
 
 
 def test_each_key_switches_its_part_off(tmp_path):
-    def run(part):
+    def run(part, *others):
         words = "noise=symmetric", "federation.rounds=12", "method.warm_up_steps=10", "data.rows=600", "model=linear"
-        folder = train(tmp_path / part, *words, "train.lr=0.03", "train.epochs=6", f"method.{part}").folder
+        folder = train(tmp_path / part, *words, "train.lr=0.03", "train.epochs=6", f"method.{part}", *others).folder
         state, lines = CheckpointFolder(folder / "checkpoint").load().state, metrics(folder)
         saved = SavedModel.load(folder).weights["1.weight"]
         return SimpleNamespace(
@@ -116,7 +116,7 @@ def test_each_key_switches_its_part_off(tmp_path):
     assert usual.kept < 0.6 < run("smoothing=0").kept
     assert usual.mixed > 0 == run("mixup=0").mixed
     assert (usual.is_averaged, run("averaging=0").is_averaged) == (True, False)
-    assert usual.loss[1] < run("stride=1").loss[1]  # the first step went further
+    assert run("stride=1").loss == run("mixup=0.7", "federation.server_optimizer=averaging").loss != usual.loss
     assert usual.loss[-1] < run("diversity_weight=0").loss[-1] - 0.1  # the regulariser is subtracted
 
 
