@@ -7,6 +7,8 @@ Run it against a checkout of that release (commit d81c067), never against later 
 Pages and logs are left out, as nothing reads them back. Paths are made relative, so that the folder can be copied.
 """
 
+# ruff: noqa: I001 (it imports the modules of that release, some of which have moved)
+
 import csv
 import json
 import os
