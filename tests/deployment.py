@@ -53,12 +53,12 @@ class Process:
 
 
 class Deployment:
-    def __init__(self, folder, names=("north", "south"), relayed=False, method="fedlnl_plus"):
+    def __init__(self, folder, names=("north", "south"), relayed=False, method="fedlnl_plus", rows=90):
         self.folder, self.bundles, self.run, self.port = folder, folder / "bundles", folder / "run", free_port()
         self.relay = Relay(self.port) if relayed else None
         self._processes = []
         self.data = {
-            name: write_table(folder / f"{name}.csv", people(90 + 30 * seed, seed, 0.2, f"secret-{name}-")[0])
+            name: write_table(folder / f"{name}.csv", people(rows + 30 * seed, seed, 0.2, f"secret-{name}-")[0])
             for seed, name in enumerate(names)
         }
         self.config = draft(folder, *self.data.values(), label="status", id="record")

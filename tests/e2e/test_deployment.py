@@ -197,7 +197,7 @@ def test_a_full_disk_and_a_cut_off_checkpoint_cost_a_round_and_not_the_run(tmp_p
 
 @slow
 def test_sites_that_do_not_fit_are_refused_by_name_and_the_rest_go_on(tmp_path):
-    newer = "from common import messages; messages.PROTOCOL_VERSION, messages.PACKAGE_VERSION = 99, '9.0'"
+    newer = "from common.protocol import messages as m; m.PROTOCOL_VERSION, m.PACKAGE_VERSION = 99, '9.0'"
     with Deployment(tmp_path, ("north", "south", "west")) as federation:
         config = federation.bundles / "south/config.yaml"
         config.write_text(config.read_text().replace("- well\n", "- well\n  - worse\n"))
@@ -215,25 +215,26 @@ def test_sites_that_do_not_fit_are_refused_by_name_and_the_rest_go_on(tmp_path):
 
 @slow
 def test_bad_replies_are_left_out(tmp_path):
-    spoiling = """
+    faulty = """
         from client.trainers import TRAINERS
         from common.protocol.messages import pack, tensors_in, values_in
 
-        class Spoiling(TRAINERS["fedlnl_plus"]):
+        class Faulty(TRAINERS["fedlnl_plus"]):
             def train(self):
                 reply, number = super().train(), self.visit.envelope.round
                 values, weights, arrays = values_in(reply), tensors_in(reply, "weights"), tensors_in(reply, "arrays")
                 first = next(iter(weights))
                 weights[first] = {1: weights[first] * float("nan"), 2: weights[first][:1]}.get(number, weights[first])
-                arrays["pairs"] = arrays["pairs"] * (-1 if number == 3 else 1)
+                if number == 3:
+                    arrays["pairs"] = -arrays["pairs"]
                 values["rows"] = {4: 10**15, 5: -1}.get(number, values["rows"])
                 return pack(values, weights=weights, arrays=arrays)
 
-        TRAINERS["fedlnl_plus"] = Spoiling
+        TRAINERS["fedlnl_plus"] = Faulty
     """
     with Deployment(tmp_path) as federation:
         federation.site("north")
-        federation.site("south", patch=spoiling)
+        federation.site("south", patch=faulty)
         said = federation.server("federation.rounds=6").exits()
     faults = [line for line in said.splitlines() if "south is left out" in line]
     causes = ["holds NaN", "has shape", "has values outside 0", "count of rows", "count of rows"]
@@ -275,7 +276,7 @@ def test_a_site_that_stays_serves_the_next_job_with_its_new_corrections(tmp_path
 
 @slow
 def test_a_drafted_table_is_solved_as_in_a_rehearsal(tmp_path):
-    with Deployment(tmp_path, method="auto") as federation:
+    with Deployment(tmp_path, method="auto", rows=200) as federation:
         sites = [federation.site(name) for name in federation.data]
         assert "15 rounds of fedlnl_linear" in federation.server().exits()
         assert all("over training alone" in site.exits() for site in sites)
