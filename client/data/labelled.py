@@ -47,6 +47,8 @@ class Labelled:
     given: np.ndarray | None
     """The labels in the column `data.given`."""
     review: Review
+    uncorrected: np.ndarray
+    """The labels in the files, and the correction where a file has none."""
     source: Path
     """The table, or the folder that the images' ids start from."""
 
@@ -95,6 +97,7 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
         groups=None if groups is None else groups.iloc[order].tolist(),
         given=None if given is None else given[order],
         review=review,
+        uncorrected=np.where(original < 0, labels, original)[order],
         source=found.folder or path,
     )
 

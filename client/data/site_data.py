@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,16 @@ class SiteData:
     source: Path | None = None
     """The table or the folder that the rows came from."""
     review: Review = field(default_factory=lambda: Review({}, 0, 0, 0, {}))
+    uncorrected: np.ndarray | None = None
+
+    @property
+    def labels_before_review(self) -> np.ndarray:
+        """What shows how labels go wrong. Correcting the suspects removes the evidence, and leaves the other errors."""
+        return self.raw.labels if self.uncorrected is None else self.uncorrected
+
+    @cached_property
+    def reviewed(self) -> np.ndarray:
+        return np.array([name in self.review.decisions for name in self.ids])
 
     @property
     def rows(self) -> Rows:
@@ -52,4 +63,5 @@ def split_site(labelled: Labelled, share: float) -> SiteData:
     held = hold_out(labelled.groups or labelled.ids, share)
     order = np.argsort(held, kind="stable")
     ids = [labelled.ids[row] for row in order.tolist()]
-    return SiteData(labelled.rows[order], ids, int(held.sum()), None, labelled.source, labelled.review)
+    rows, uncorrected = labelled.rows[order], labelled.uncorrected[order]
+    return SiteData(rows, ids, int(held.sum()), None, labelled.source, labelled.review, uncorrected)

@@ -26,7 +26,7 @@ class Judgement:
     scores: np.ndarray | None = None
     """From 0 to 1, if the method ranks by something other than the chances."""
     wrong_share: float | None = None
-    """0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
+    """Before any review. 0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,15 @@ class Ranking:
 
 def rank_labels(site: Site, judgement: Judgement) -> Ranking:
     # A person has looked at these rows, and knows better than the model.
-    reviewed = np.array([name in site.data.review.decisions for name in site.data.ids])
+    reviewed = site.data.reviewed
     chances = np.where(reviewed, 1, judgement.chances)
     scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
     flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
     wrong_share = 1 - chances.mean(dtype=np.float64)
     if judgement.wrong_share is not None:  # flags beyond the estimate would be the model's own mistakes
         unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
-        wrong_share = judgement.wrong_share * min(1, unreviewed)
+        corrected = (site.data.labels_before_review != site.data.raw.labels).mean()
+        wrong_share = max(0, min(judgement.wrong_share * unreviewed, judgement.wrong_share - corrected))
         suspects = np.flatnonzero(flagged)
         flagged[suspects[np.argsort(scores[suspects], kind="stable")[round(wrong_share * len(scores)) :]]] = False
     return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))

@@ -24,7 +24,7 @@ class LabelTest:
 
     def __init__(self, visit: Visit, blocks: Callable[[Visit], Iterable[Tensor]]) -> None:
         self._visit, self._blocks = visit, blocks
-        self._labels, self._classes = visit.site.data.rows.labels.astype(np.int64), len(visit.site.classes)
+        self._labels, self._classes = visit.site.data.labels_before_review.astype(np.int64), len(visit.site.classes)
         most = min(_MOST_ROWS_FITTED, _MOST_LOGITS_FITTED // self._classes)
         self._stride = math.ceil(len(self._labels) / most)
         self._told = messages.tensors_in(visit.content, messages.VERDICT)

@@ -31,10 +31,13 @@ class FedLNLPlusTrainer(Trainer):
             self.most_mixed = float(arrays["most_mixed"])
             # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
             self.loss_scale = float(arrays["matrix"].diagonal().mean()) ** -0.5
+            data, device = visit.site.data, visit.site.device
+            self.reviewed = torch.from_numpy(data.reviewed).to(device) if data.review.decisions else None
 
     def tally_anchors(self, usual_margins: Tensor) -> Tensors:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""
         rows, mass = self.visit.site.rows, np.zeros(len(usual_margins))
+        labels = self.visit.site.data.labels_before_review[: len(rows)].astype(np.int64)
 
         def measure(logits: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
             mass[:] += logits.softmax(1).numpy().sum(0)
@@ -42,13 +45,16 @@ class FedLNLPlusTrainer(Trainer):
 
         predicted, margins = (each.numpy() for each in self.classifier.scan(rows, measure))
         ranks = anchors.confidence_ranks(margins, predicted, usual_margins.numpy())
-        tally = anchors.tally_rows(predicted, ranks, rows.labels.astype(np.int64), margins, mass)
-        return tally.tensors() | {"agreeing": torch.tensor(float((predicted == rows.labels).sum()))}
+        tally = anchors.tally_rows(predicted, ranks, labels, margins, mass)
+        return tally.tensors() | {"agreeing": torch.tensor(float((predicted == labels).sum()))}
 
     def batch_loss(self, batch: Batch) -> Tensor:
         if self.by_label is None:
             return super().batch_loss(batch)
         inputs, columns = batch.inputs, self.by_label.index_select(0, batch.labels)
+        if self.reviewed is not None:  # the matrix is of labels that nobody has checked
+            as_given = torch.zeros_like(columns).scatter_(1, batch.labels[:, None], 1)
+            columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
         logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)
         return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)

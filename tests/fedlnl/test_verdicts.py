@@ -189,6 +189,47 @@ def test_confirmed_labels_no_longer_count_as_wrong(tmp_path):
     assert after < 0.05
 
 
+def corrected_run(config, out, words, rows_by_site, truth):
+    for site, rows in rows_by_site.items():
+        lines = [("id", "corrected_label"), *((row["id"], truth[int(row["id"])]) for row in rows)]
+        words = *words, f"data.corrections.{site}={write_table(out.with_name(f'fix-{site}.csv'), lines)}"
+    return train_sites(config, out, *words)
+
+
+@pytest.mark.parametrize("words", [SOLVED, ("method=fedlnl_plus", "model=linear", "federation.rounds=16")])
+def test_correcting_the_suspects_does_not_hide_the_other_errors_and_correcting_all_leaves_no_flag(tmp_path, words):
+    x, rng = np.random.default_rng(0).normal(size=4500), np.random.default_rng(1)
+    truth = np.where(rng.random(4500) < 1 / (1 + np.exp(-5 * x)), "yes", "no")
+    config = drafted(tmp_path, {"x": x}, np.where(rng.random(4500) < 0.3, "no", truth), truth)
+    first = train_sites(config, tmp_path / "first", *words)
+    lists = {site: read_rows(first.folder / f"sites/{site}/label_issues.csv") for site in ("s0", "s1")}
+    wrong = {site: [row for row in rows if row["given_label"] != truth[int(row["id"])]] for site, rows in lists.items()}
+
+    top = {site: rows[:150] for site, rows in lists.items()}
+    left = sum(row not in top[site] for site, rows in wrong.items() for row in rows) / 3000
+    second = corrected_run(config, tmp_path / "second", words, top, truth)
+    assert left / 2 < second.summary["wrong_share"] < left + 0.02
+    assert second.accuracy > first.accuracy - 0.01
+
+    third = corrected_run(config, tmp_path / "third", words, wrong, truth)
+    assert third.summary["wrong_share"] < 0.01
+    assert flagged(third) < 15
+    assert third.accuracy > first.accuracy - 0.01
+    assert third.summary["calibration_error"] < 0.1
+
+
+def test_a_row_that_a_reviewer_has_checked_does_not_train_through_the_matrix(tmp_path):
+    x, rng = np.random.default_rng(0).normal(size=1800), np.random.default_rng(1)
+    truth = np.where(rng.random(1800) < 1 / (1 + np.exp(-5 * x)), "yes", "no")
+    config = drafted(tmp_path, {"x": x}, np.where(rng.random(1800) < 0.4, "no", truth), truth)
+    rows = {f"s{site}": read_rows(tmp_path / f"s{site}.csv") for site in range(2)}
+    words = "method=fedlnl_plus", "model=linear", "federation.rounds=16", "method.smoothing=0"
+    run = corrected_run(config, tmp_path / "run", words, rows, truth)
+    assert metrics(run.folder)[-1]["stage"] == "correcting"
+    predicted = fedlnl.load(run.folder).predict(tmp_path / "test.csv")["predicted_label"] == "yes"
+    assert predicted.mean() == pytest.approx((x[2::3] > 0).mean(), abs=0.025)
+
+
 def test_a_failing_site_does_not_stop_the_linear_method_whichever_turn_it_is_asked_in(tmp_path, monkeypatch):
     class Failing(TRAINERS["fedlnl_linear"]):
         def train(self):
