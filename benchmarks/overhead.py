@@ -3,7 +3,8 @@
 python benchmarks/overhead.py
 
 Each of our sites trains on two images, so a round is next to all overhead. Ours includes TLS, node authentication,
-checking the replies, scoring and the checkpoint; stock Flower runs without any of these. First rounds are left out.
+checking the replies, scoring and the checkpoint; stock Flower runs without any of these. First rounds are left out, and
+so is our last, which includes the test for wrong labels.
 """
 
 import subprocess
@@ -21,7 +22,7 @@ from measuring import FEDLNL, fedlnl, finished_rounds, print_header, print_row, 
 
 from fedlnl.supervision.children import child_environment, free_port, running
 
-ROUNDS, STOCK_ROUNDS = 3, 3
+ROUNDS, STOCK_ROUNDS = 4, 3
 JOB = ("method=fedlnl", f"federation.rounds={ROUNDS}", "federation.sites_per_round=12", "train.epochs=1", "threads=1")
 # Only a ResNet needs this import, which must not count as copies of the model.
 WITH_TORCHVISION = sys.executable, "-P", "-c", "import torchvision, fedlnl.cli.main; fedlnl.cli.main.main()"
@@ -57,7 +58,7 @@ def follow(words: list[object], run: Path) -> tuple[list[float], int]:
             time.sleep(0.005)
     if process.returncode:
         raise SystemExit(f"`fedlnl {words[0]}` failed:\n{(run / 'train.log').read_text()}")
-    return [end - start for start, end in pairwise(ends)], peak
+    return [end - start for start, end in pairwise(ends[: ROUNDS - 1])], peak
 
 
 def deployed(folder: Path, model: str) -> tuple[list[float], int]:
