@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat
-from torch import Tensor
+from torch import Tensor, nn
 
 from client.batches import Batch
 from client.trainers.fedavg import Trainer
@@ -53,7 +53,7 @@ class FedLNLPlusTrainer(Trainer):
             return super().batch_loss(batch)
         inputs, columns = batch.inputs, self.by_label.index_select(0, batch.labels)
         if self.reviewed is not None:  # the matrix is of labels that nobody has checked
-            as_given = torch.zeros_like(columns).scatter_(1, batch.labels[:, None], 1)
+            as_given = nn.functional.one_hot(batch.labels, self.classifier.class_count).float()
             columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
         logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)

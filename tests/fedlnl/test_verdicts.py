@@ -175,25 +175,23 @@ def test_a_model_that_has_memorised_the_labels_leaves_the_judging_to_its_earlier
     assert train(run.folder, *words, "federation.rounds=41").summary["wrong_share"] == 0
 
 
+def corrected_run(config, out, words, rows_by_site, label_by_id):
+    for site, rows in rows_by_site.items():
+        lines = [("id", "corrected_label"), *((row["id"], label_by_id[int(row["id"])]) for row in rows)]
+        words = *words, f"data.corrections.{site}={write_table(out.with_name(f'fix-{site}.csv'), lines)}"
+    return train_sites(config, out, *words)
+
+
 def test_confirmed_labels_no_longer_count_as_wrong(tmp_path):
     x, rng = np.random.default_rng(0).normal(size=1800), np.random.default_rng(1)
     config = drafted(tmp_path, {"x": x}, (x > 0) ^ (rng.random(1800) < 0.2), x > 0)
     first = train_sites(config, tmp_path / "first", *SOLVED)
     suspects = [row for row in read_rows(first.folder / "sites/s0/label_issues.csv") if row["is_label_issue"] == "True"]
-    lines = [("id", "corrected_label"), *((row["id"], row["given_label"]) for row in suspects)]
-    second = train_sites(
-        config, tmp_path / "second", *SOLVED, f"data.corrections.s0={write_table(tmp_path / 'c.csv', lines)}"
-    )
+    given = {int(row["id"]): row["given_label"] for row in suspects}
+    second = corrected_run(config, tmp_path / "second", SOLVED, {"s0": suspects}, given)
     before, after = (run.summary["details"]["sites"]["s0"]["wrong_share"] for run in (first, second))
     assert before > 0.15
     assert after < 0.05
-
-
-def corrected_run(config, out, words, rows_by_site, truth):
-    for site, rows in rows_by_site.items():
-        lines = [("id", "corrected_label"), *((row["id"], truth[int(row["id"])]) for row in rows)]
-        words = *words, f"data.corrections.{site}={write_table(out.with_name(f'fix-{site}.csv'), lines)}"
-    return train_sites(config, out, *words)
 
 
 @pytest.mark.parametrize("words", [SOLVED, ("method=fedlnl_plus", "model=linear", "federation.rounds=16")])
