@@ -8,6 +8,7 @@ from client.report.scoring import gain_over_alone, score_site
 from client.review.label_issues import rank_labels, write_label_issues
 from client.trainers import TRAINERS
 from client.visit import Visit
+from common.data.reading import Reading
 from common.errors import printable
 from common.models.saved_model import SavedModel
 from common.protocol.messages import EARLY_WEIGHTS, SCALING, TALLY, WEIGHTS, pack, tensors_in
@@ -21,7 +22,13 @@ def write_site_results(visit: Visit) -> RecordDict:
     if site.keeps_model:
         scaling, weights = (tensors_in(visit.content, group) for group in (SCALING, WEIGHTS))
         model = SavedModel(
-            visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights, site.data_settings.id
+            visit.job.model,
+            site.classes,
+            site.encoding,
+            scaling,
+            weights,
+            site.frozen_weights,
+            Reading.of(site.data_settings),
         )
         model.save(site.out / "model")
     outputs = trainer.shared_logits(visit)

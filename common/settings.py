@@ -14,8 +14,11 @@ OTHER_DATA = ("test", "validation", "path")
 """What stands in place of a site's name for `data.test`, `data.validation` and `data.path`."""
 
 Precision = Literal["auto", "fp32", "bf16"]
+Decimal = Literal["auto", "point", "comma"]
+DateOrder = Literal["auto", "day_first", "month_first"]
 
-_OWN_FILES, _CIFAR = ("images", "table"), ("cifar10", "cifar100")
+_TABLES, _CIFAR = ("table", "text"), ("cifar10", "cifar100")
+_OWN_FILES = ("images", *_TABLES)
 _RESNETS, _LIBRARIES = ("resnet18", "resnet34", "resnet50"), ("timm", "transformers")
 _SiteMaps = dict[str, dict[str, str]]
 
@@ -69,10 +72,14 @@ class DataSettings(Section):
     """The id column."""
     group: Annotated[str | None, For("arrays", *_OWN_FILES, *_CIFAR), Mark.AT_SITES] = None
     """What ties rows together, such as a patient: the hold-out splits none. CIFAR-N has `worker1` to `3`, `worker`."""
-    columns: Annotated[dict[str, Literal["number"] | list[str]], For("table"), Mark.AT_SITES] = {}
-    """For each feature, `number` or the list of its categories."""
-    decimal: Annotated[Literal["auto", "point", "comma"], For("table"), Mark.AT_SITES] = "auto"
+    columns: Annotated[dict[str, Literal["number", "date", "text"] | list[str]], For(*_TABLES), Mark.AT_SITES] = {}
+    """For each feature, `number`, `date`, `text` or the list of its categories."""
+    decimal: Annotated[Decimal, For(*_TABLES), Mark.AT_SITES] = "auto"
     """The decimal mark, where a file leaves it open."""
+    date_order: Annotated[DateOrder, For(*_TABLES), Mark.AT_SITES] = "auto"
+    """Whether 01/02/2024 starts with the day or the month, where a file leaves it open."""
+    encoding: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
+    """The encoding of text files, if it is not UTF-8, such as `cp1252`."""
     image_size: Annotated[int | None, Field(ge=8, le=MAX_IMAGE_SIDE), For("images", clothing1m=224), Mark.AT_SITES] = (
         None
     )

@@ -11,6 +11,7 @@ import torch
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
+from common.data.reading import Reading
 from common.devices import seeded
 from common.errors import InputError
 from common.files import write_text
@@ -192,7 +193,7 @@ class RoundLoop:
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
         weights, transition = self._strategy.model_weights(), self._strategy.transition()
         parts = settings.model, task.classes, task.encoding, self._identity.scaling, weights, task.frozen_weights
-        SavedModel(*parts, settings.data.id).save(out / "model")
+        SavedModel(*parts, Reading.of(settings.data)).save(out / "model")
         if checkpoint.history[-1]["accuracy"] is None:  # a resume has made an unscored round the last
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
         if transition is not None:

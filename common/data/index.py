@@ -45,7 +45,7 @@ class ColumnFinder:
 
 def open_columns(path: Path, data: DataSettings, site: str, problems: Problems) -> ColumnFinder:
     renames = data.column_names.get(site, {})
-    table = read_table(path, [*filter(None, (data.label, data.id)), *data.columns, *renames])
+    table = read_table(path, [*filter(None, (data.label, data.id)), *data.columns, *renames], data.encoding)
     if table.short_rows:
         problems.warn(
             "short_row",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+from pydantic import Field
 
 from common.data import numbers
 from common.data.names import MAX_CLASSES, fold, fold_column
@@ -32,11 +33,14 @@ class Profile(Section):
     rows: int
     label_column: str | None = None
     id_column: str | None = None
+    group_column: str | None = None
     labels: dict[str, int]
     rows_with_hidden_labels: int = 0
     image_size: int | None = None
     """The longer side of a typical image."""
     columns: dict[str, ColumnProfile] = {}
+    notes: list[str] = Field([], exclude=True)
+    """What a person at the site should look at. They may quote cells, so a profile's file never holds them."""
 
 
 @dataclass

@@ -4,8 +4,8 @@ import csv
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -40,15 +40,20 @@ class Table:
     separator: str | None = None
     """None for the formats that store numbers as numbers."""
     short_rows: Sequence[int] = ()
+    typed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By column, which cells the file stores as numbers or dates. Their text has a decimal point, or is ISO 8601."""
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def typed_cells(self, column: str) -> np.ndarray:
+        return self.typed.get(column, np.zeros(len(self), bool))
 
     def where(self, row: int) -> str:
         return f"{self.source}, row {self.row_numbers[row]}"
 
 
-def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
+def read_table(path: Path, expected: Sequence[str] = (), encoding: str | None = None) -> Table:
     """Read a table. Column names that are `expected` help to find its header below a title, and its sheet."""
     suffix, wanted = path.suffix.lower(), {fold_column(name) for name in expected}
     if suffix in (".xls", ".ods", ".numbers", ".json", ".npz", ".gz", ".zip"):
@@ -58,7 +63,7 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
             return _read_parquet(path)
         if suffix in (".xlsx", ".xlsm"):
             return _read_workbook(path, wanted)
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
             separator = find_separator(file.read(_SAMPLE_CHARACTERS))
             file.seek(0)
             return _assemble(str(path), _csv_records(file, separator, path), wanted, separator)
@@ -69,7 +74,10 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
     names = _column_names([str(name) for name in frame.columns], source)
     cells = pd.DataFrame({name: _as_text(frame.iloc[:, place]) for place, name in enumerate(names)})
-    return Table(source, cells, np.arange(1, len(cells) + 1))
+    typed = {
+        name: np.ones(len(cells), bool) for name, each in zip(names, frame.dtypes, strict=True) if each.kind in "iufM"
+    }
+    return Table(source, cells, np.arange(1, len(cells) + 1), typed=typed)
 
 
 def _as_text(column: pd.Series) -> pd.Series:

@@ -5,6 +5,7 @@ from pathlib import Path
 from common.data.encoding import Encoding
 from common.data.index import find_manifest
 from common.data.profile import Profile
+from common.data.reading import Reading
 from common.data.table_files import read_table
 from common.kinds.arrays.kind import ArrayKind
 from common.kinds.base import FileKind, Kind
@@ -30,10 +31,12 @@ def encoding_of(data: DataSettings) -> Encoding:
     return FILE_KINDS[data.name].encoding(data)
 
 
-def describe(path: Path, label: str | None = None, id_column: str | None = None, kind: str | None = None) -> Profile:
+def describe(path: Path, reading: Reading, kind: str | None = None) -> Profile:
     """Profile a site's data. The kind and the columns are guessed, unless they are given."""
     manifest = find_manifest(path)
-    table = read_table(manifest, list(filter(None, (label, id_column)))) if manifest else None
+    table = (
+        read_table(manifest, list(filter(None, (reading.label, reading.id))), reading.encoding) if manifest else None
+    )
     if kind is None or path.is_dir():
         kind = next(name for name, each in FILE_KINDS.items() if each.claims(path, table))
-    return FILE_KINDS[kind].profile(path, table, label, id_column)
+    return FILE_KINDS[kind].profile(path, table, reading)

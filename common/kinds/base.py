@@ -12,6 +12,7 @@ from common.data.encoding import Encoding, Shape
 from common.data.index import RowIndex
 from common.data.problems import Problems
 from common.data.profile import Draft, Profile
+from common.data.reading import Reading
 from common.data.rows import Rows
 from common.data.table_files import Table
 from common.settings import DataSettings
@@ -91,7 +92,7 @@ class Kind(Protocol):
     ) -> list[Preview]:
         """`source` is the file or the folder that the rows came from."""
 
-    def read_inputs(self, source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
+    def read_inputs(self, source: Any, encoding: Encoding, reading: Reading) -> Inputs:
         """Read what was handed to `predict`, as the training data was read. A path is one that exists."""
 
     def onnx_inputs(self, encoding: Encoding, scaling: Mapping[str, Tensor], rows_name: str) -> OnnxInputs: ...
@@ -128,7 +129,7 @@ class FileKind(Kind, Protocol):
     def claims(self, path: Path, table: Table | None) -> bool:
         """Whether a path holds this kind. `table` is the file itself, or the one that lists the folder's files."""
 
-    def profile(self, path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile: ...
+    def profile(self, path: Path, table: Table | None, reading: Reading) -> Profile: ...
 
     def draft_data(self, sites: Sequence[Profile], draft: Draft) -> None:
         """Add the kind's own `data` keys."""

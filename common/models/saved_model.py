@@ -10,6 +10,7 @@ import torch
 from pydantic import ValidationError
 
 from common.data.encoding import Encoding
+from common.data.reading import Reading
 from common.errors import InputError
 from common.files import read_json, reading, write_bytes, write_json
 from common.models.backbones import Backbone, restore_frozen
@@ -29,7 +30,7 @@ class SavedModel:
     weights: Tensors
     """Those that were trained."""
     frozen_weights: Tensors = field(default_factory=dict)
-    id_column: str | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def save(self, folder: Path) -> None:
         weights = self.weights | {_FROZEN + name: tensor for name, tensor in self.frozen_weights.items()}
@@ -38,7 +39,8 @@ class SavedModel:
         description = {
             "architecture": self.architecture.model_dump(mode="json", exclude_unset=True, exclude={"path"}),
             "classes": self.classes,
-            "id_column": self.id_column,
+            "id_column": self.reading.id,
+            "reading": self.reading.model_dump(exclude={"id", "label", "group"}, exclude_defaults=True),
             "preprocessing": {
                 **self.encoding.model_dump(mode="json", exclude_defaults=True),
                 **{name: values.tolist() for name, values in self.scaling.items()},
@@ -68,7 +70,7 @@ class SavedModel:
                 frozen_weights={
                     name[len(_FROZEN) :]: each for name, each in weights.items() if name.startswith(_FROZEN)
                 },
-                id_column=description["id_column"],
+                reading=Reading(id=description["id_column"], **description.get("reading", {})),
             )
         except (safetensors.SafetensorError, KeyError, TypeError, ValidationError):
             raise InputError(f"{folder} is damaged. Run the same training command again to rewrite it.") from None

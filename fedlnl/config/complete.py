@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from common.data.names import check_classes, fold_column
+from common.data.reading import Reading
 from common.errors import InputError
 from common.kinds import FILE_KINDS
 from common.settings import DataSettings, Settings
@@ -32,7 +33,7 @@ def _guess_missing(data: DataSettings) -> dict[str, Any]:
     paths = [path for path in (data.path, *data.sites.values()) if path]
     if not paths:
         raise InputError("The config lacks the classes, or what the data looks like. Draft it with `fedlnl init`.")
-    profiles = describe_alike(paths, data.label, data.id, data.name)
+    profiles = describe_alike(paths, Reading.of(data), data.name)
     no_features = {fold_column(name) for name in (data.given, data.group) if name}
     for profile in profiles:
         for name in [name for name in profile.columns if fold_column(name) in no_features]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from common.data.names import NameIndex, check_classes, fold_column
 from common.data.profile import FEWEST_ROWS_SHOWN, Draft, Profile, add_counts
+from common.data.reading import Reading
 from common.errors import InputError, count, short_list
 from common.kinds import FILE_KINDS, describe
 
@@ -22,7 +23,7 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     for other in everyone:
         if other.kind != first.kind:
             raise InputError(f"{first.site} holds {first.kind} data and {other.site} {other.kind} data. Give one kind.")
-    draft = Draft({"name": first.kind})
+    draft = Draft({"name": first.kind}, [note for profile in everyone for note in profile.notes])
     draft.data["classes"] = _classes(everyone, draft.notes)
     _agree_on_columns(everyone, draft)
     FILE_KINDS[first.kind].draft_data(sites, draft)
@@ -35,7 +36,7 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    model, own_train, is_solved = FILE_KINDS[sites[0].kind].draft_model(sum(rows), data)
+    model, own_train, is_solved = FILE_KINDS[data["name"]].draft_model(sum(rows), data)
     train = {"epochs": epochs, "schedule": "cosine", **own_train}
     return ({"method": "auto"} if is_solved else {}) | {
         "model": model,
@@ -44,18 +45,22 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
     }
 
 
-def describe_alike(paths: Iterable[Path], label: str | None, id_column: str | None, kind: str | None) -> list[Profile]:
+def describe_alike(paths: Iterable[Path], reading: Reading, kind: str | None) -> list[Profile]:
     """Profile several sites. The first table's label and id hold for the others, whatever their column order."""
     profiles: list[Profile] = []
     for path in paths:
         first = profiles[0] if profiles and FILE_KINDS[profiles[0].kind].is_one_file and not path.is_dir() else None
         if first:
             try:
-                profiles.append(describe(path, first.label_column, first.id_column, kind))
+                profiles.append(
+                    describe(
+                        path, reading.model_copy(update={"label": first.label_column, "id": first.id_column}), kind
+                    )
+                )
                 continue
             except InputError:
                 pass  # this site has other names for them, or a fault that the next attempt reports
-        profiles.append(describe(path, label, id_column, kind))
+        profiles.append(describe(path, reading, kind))
     return profiles
 
 

@@ -51,7 +51,9 @@ class Model:
         if isinstance(inputs, str | os.PathLike) and not (inputs := Path(inputs)).exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
         encoding = self._saved.encoding
-        ids, rows = input_kind(encoding).read_inputs(inputs, encoding, self._saved.id_column, decimal)
+        ids, rows = input_kind(encoding).read_inputs(
+            inputs, encoding, self._saved.reading.model_copy(update={"decimal": decimal} if decimal != "auto" else {})
+        )
         probs = self._probabilities(rows) if isinstance(rows, np.ndarray) else self._of_stream(ids, rows)
         labels = pd.Series(np.array(self.classes, object)[np.nan_to_num(probs).argmax(1)], dtype="str")
         columns = {"id": list(ids), "predicted_label": labels.mask(np.isnan(probs[:, 0])), "confidence": probs.max(1)}

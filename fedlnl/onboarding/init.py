@@ -12,6 +12,7 @@ import yaml
 from common.data.index import LABEL_NAMES
 from common.data.names import fold_column
 from common.data.profile import Draft, Profile, site_name
+from common.data.reading import Reading
 from common.errors import InputError, count, short_list
 from common.files import write_text
 from common.kinds import FILE_KINDS, describe
@@ -29,8 +30,9 @@ _SOLVED = """\
 """
 
 
-def write_profile(path: Path, label: str | None, id_column: str | None, out: Path) -> str:
-    profile = hide_rare_labels(describe(path, label, id_column))
+def write_profile(path: Path, label: str | None, id_column: str | None, out: Path, **options: Any) -> str:
+    reading = Reading(label=label, id=id_column, **options)
+    profile = hide_rare_labels(describe(path, reading))
     kept = _save(out, profile_text(profile, out), [path])
     columns = [f'the label is "{profile.label_column}"'] if profile.label_column else []
     columns += [f'the id is "{profile.id_column}"'] if profile.id_column else []
@@ -40,16 +42,19 @@ def write_profile(path: Path, label: str | None, id_column: str | None, out: Pat
     return "\n".join([guesses, *kept, f"Wrote {out}. Read it, then send it to the coordinator."])
 
 
-def write_config(paths: Sequence[Path], test: Path | None, label: str | None, id_column: str | None, out: Path) -> str:
+def write_config(
+    paths: Sequence[Path], test: Path | None, label: str | None, id_column: str | None, out: Path, **options: Any
+) -> str:
+    reading = Reading(label=label, id=id_column, **options)
     if test is None and len(paths) > 1:
         test = next((path for path in paths if site_name(path).casefold() == "test"), None)
     site_paths = [path for path in paths if path != test]
     raw = [path for path in (*site_paths, *filter(None, [test])) if not is_profile(path)]
-    described = dict(zip(raw, describe_alike(raw, label, id_column, None), strict=True))
+    described = dict(zip(raw, describe_alike(raw, reading, None), strict=True))
     sites = _name_sites({path: described.get(path) or load_profile(path) for path in site_paths})
     test_profile = (described.get(test) or load_profile(test)).model_copy(update={"site": "test"}) if test else None
     draft = draft_data(list(sites.values()), test_profile)
-    if not label and (guess := draft.data.get("label")) and fold_column(guess) not in LABEL_NAMES and described:
+    if not reading.label and (guess := draft.data.get("label")) and fold_column(guess) not in LABEL_NAMES and described:
         draft.notes.append(
             f'"{guess}" is taken as the label for its place and its few values. If it is not, use --label.'
         )

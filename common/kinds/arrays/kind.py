@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from common.data.encoding import Column, Encoding, Shape
+from common.data.reading import Reading
 from common.data.rows import Rows
 from common.data.spreadsheet import write_csv
 from common.errors import InputError
@@ -74,7 +75,7 @@ class ArrayKind(Kind):
         columns = self.columns(encoding, "feature ")[:_FEATURES_SHOWN]
         return [Preview(cells=as_cells(row, columns)) for row in rows.inputs]
 
-    def read_inputs(self, source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
+    def read_inputs(self, source: Any, encoding: Encoding, reading: Reading) -> Inputs:
         if is_array_file(source):
             return numbered(check_inputs(read_array(source), str(source)), source, encoding.input_shape)
         if isinstance(source, Path):

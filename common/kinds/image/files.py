@@ -11,11 +11,13 @@ from PIL import Image, ImageOps
 
 from common.data.cache import cached_rows, digest
 from common.data.encoding import Shape
+from common.data.listing import FileSort
 from common.data.rows import StreamedStore
 from common.errors import InputError
 from common.work import in_batches
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp")
+IMAGES = FileSort("images", "image", IMAGE_SUFFIXES, "JPEG, PNG, WebP, TIFF and BMP")
 MAX_PIXELS = 64_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
 

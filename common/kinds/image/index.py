@@ -1,116 +1,31 @@
-"""Which images a site has, by its class folders or by a table that lists them, and their profile."""
+"""Whether a path holds images, and their profile."""
 
-import posixpath
 import statistics
-from collections import Counter
 from pathlib import Path
 
-import pandas as pd
-
-from common.data.folders import file_id, list_files
-from common.data.index import LABEL_NAMES, ColumnFinder, RowIndex, find_manifest, label_cells, open_columns
-from common.data.names import fold_column
-from common.data.problems import Problems
-from common.data.profile import Profile, count_labels, named_column, site_name
+from common.data.listing import file_column, profile_files
+from common.data.profile import Profile
+from common.data.reading import Reading
 from common.data.table_files import Table
-from common.errors import InputError, count
-from common.kinds.image.files import IMAGE_SUFFIXES, image_size, is_image_name
-from common.settings import DataSettings
+from common.errors import InputError
+from common.kinds.image.files import IMAGES, image_size
 
 _IMAGES_SAMPLED = 200
-
-
-def list_images(path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
-    if manifest := find_manifest(path):
-        return list_manifest(open_columns(manifest, data, site, problems), manifest.parent, data)
-    everything = list_files(path)
-    if foreign := [file for file in everything if "/" in file and not is_image_name(file)]:
-        problems.warn(
-            "not_an_image",
-            f"{path} holds {count(len(foreign), 'file')} of another kind, such as {file_id(foreign[0])}. "
-            "Only JPEG, PNG, WebP, TIFF and BMP files are read, so convert any that are images.",
-        )
-    files = [file for file in everything if is_image_name(file)]
-    ids = pd.Series([file_id(file) for file in files], dtype="str")
-    labels = pd.Series([each.partition("/")[0].strip() if "/" in each else "" for each in ids], dtype="str")
-    return RowIndex(ids, labels, lambda row: f"{path}/{ids.iloc[row]}", None, path, files)
-
-
-def file_column(table: Table) -> str | None:
-    """Return the first column that mostly holds the names of images."""
-    for name, cells in table.cells.head(1000).items():
-        if len(cells) and cells.str.lower().str.endswith(IMAGE_SUFFIXES).mean() >= 0.5:
-            return str(name)
-    return None
-
-
-def manifest_label_column(table: Table, files: str | None) -> str:
-    others = [str(name) for name in table.cells.columns if name != files]
-    usual = [name for wanted in LABEL_NAMES for name in others if fold_column(name) == wanted]
-    return usual[0] if usual else others[0] if len(others) == 1 else "label"
-
-
-def list_manifest(finder: ColumnFinder, folder: Path, data: DataSettings, labelled: bool = True) -> RowIndex:
-    table, guessed = finder.table, file_column(finder.table)
-    written = finder.get(data.id)
-    if written is None and (written := finder.require(guessed or data.id or "file")) is None:
-        finder.problems.raise_first()
-    files = _locate_files(folder, written.tolist() if written is not None else [])
-    outside = [row for row, file in enumerate(files) if file.startswith(("../", "/")) or file[1:3] == ":/"]
-    messages = (f"{table.where(row)}: {files[row]} is outside {folder}. Move or link it there." for row in outside)
-    finder.problems.errors("outside_folder", messages, len(outside))
-    ids = pd.Series([file_id(file) for file in files], dtype="str")
-    labels = label_cells(finder, data.label or manifest_label_column(table, guessed)) if labelled else ids
-    return RowIndex(ids, labels, table.where, finder, folder, files)
-
-
-def _locate_files(folder: Path, written: list[str]) -> list[str]:
-    """Make paths relative. One that does not exist may have another letter case, or lack its subfolder."""
-    prefix = f"{folder.absolute().as_posix()}/"
-    files = [posixpath.normpath(name.replace("\\", "/")).removeprefix(prefix) if name else "" for name in written]
-    lost = [row for row, file in enumerate(files) if file and not posixpath.isfile(posixpath.join(folder, file))]
-    if lost:
-        present = list_files(folder)
-        keys = [(key.casefold(), file) for file in present for key in {file_id(file), file_id(file).split("/")[-1]}]
-        uses = Counter(key for key, _ in keys)
-        unique = {key: file for key, file in keys if uses[key] == 1}
-        for row in lost:
-            files[row] = unique.get(file_id(files[row]).casefold(), files[row])
-    return files
 
 
 def holds_images(path: Path, table: Table | None) -> bool:
     """A table of features may name pictures too. It is a list of images only if they are there, or it has no more."""
     if table is None or path.is_dir():
         return True
-    name = file_column(table)
+    name = file_column(table, IMAGES)
     return bool(name) and (len(table.cells.columns) <= 3 or (path.parent / table.cells[name].iloc[0]).is_file())
 
 
-def profile_images(path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
-    if table is not None:
-        id_column = named_column(table, id_column, "--id") or file_column(table)
-        if id_column is None:
-            raise InputError(f"{table.source} names no image files. For a table of features, give the file itself.")
-        label = named_column(table, label or manifest_label_column(table, id_column), "--label")
-    problems = Problems()
-    found = list_images(path, DataSettings(name="images", label=label, id=id_column), "", problems)
-    problems.raise_first()
+def profile_images(path: Path, table: Table | None, reading: Reading) -> Profile:
+    profile, found = profile_files(path, table, reading, IMAGES)
     assert found.folder and found.files is not None  # noqa: PT018
     sample = found.files[:: max(1, len(found.files) // _IMAGES_SAMPLED)]
     sides = [max(size) for file in sample if (size := image_size(found.folder / file))]
-    labels = count_labels(found.labels, str(path))
-    if not sides or not labels:
-        raise InputError(
-            f"{path} holds no readable, labelled image. Put the images in a folder for each class, "
-            "or list them in labels.csv, with the columns file and label."
-        )
-    return Profile(
-        site=site_name(path, generic=not path.is_dir()),
-        kind="images",
-        rows=len(found.files),
-        label_column=label if table is not None else None,
-        id_column=id_column if table is not None else None,
-        labels=labels,
-        image_size=statistics.median_high(sides),
-    )
+    if not sides:
+        raise InputError(f"{path} holds no readable image. Only {IMAGES.formats} files are read.")
+    return profile.model_copy(update={"image_size": statistics.median_high(sides)})

@@ -11,23 +11,24 @@ from PIL import Image, ImageOps
 from common.data.encoding import Encoding, Shape
 from common.data.folders import file_id, list_files
 from common.data.index import ColumnFinder
+from common.data.listing import list_manifest
 from common.data.problems import Problems
+from common.data.reading import Reading
 from common.data.table_files import read_table
 from common.errors import InputError
 from common.kinds.arrays.files import check_inputs, is_array_file, numbered, read_array
 from common.kinds.base import Inputs
-from common.kinds.image.files import decode, is_image_name, to_pixels, to_rgb
-from common.kinds.image.index import list_manifest
+from common.kinds.image.files import IMAGES, decode, is_image_name, to_pixels, to_rgb
 from common.settings import DataSettings
 from common.work import in_batches
 
 
-def read_images(source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
+def read_images(source: Any, encoding: Encoding, reading: Reading) -> Inputs:
     shape = encoding.input_shape
     if is_array_file(source):
         return _from_array(read_array(source), str(source), shape)
     if isinstance(source, Path):
-        folder, files = _files_at(source, id_column)
+        folder, files = _files_at(source, reading.id)
         if not files:
             raise InputError(f"{source} holds no JPEG, PNG, WebP, TIFF or BMP image. Check the path.")
         return [file_id(file) for file in files], _decode([folder / file for file in files], shape)
@@ -44,7 +45,7 @@ def _files_at(path: Path, id_column: str | None) -> tuple[Path, list[str]]:
     if is_image_name(path.name):
         return path.parent, [path.name]
     finder = ColumnFinder(read_table(path, list(filter(None, [id_column]))), {}, Problems())
-    index = list_manifest(finder, path.parent, DataSettings(name="images", id=id_column), labelled=False)
+    index = list_manifest(finder, path.parent, DataSettings(name="images", id=id_column), IMAGES, labelled=False)
     finder.problems.raise_first()
     return path.parent, index.files or []
 

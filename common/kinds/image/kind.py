@@ -15,14 +15,16 @@ from torch import Tensor, nn
 
 from common.data.encoding import Encoding
 from common.data.index import RowIndex
+from common.data.listing import list_rows
+from common.data.problems import Problems
 from common.data.profile import Draft, Profile
 from common.data.rows import Rows, map_array
 from common.data.spreadsheet import write_csv
 from common.kinds.arrays.kind import Standardise
 from common.kinds.base import Augmentation, FileKind, OnnxInputs, Preprocessing, Preview
 from common.kinds.image.augmentation import ShiftAndFlip, distort_colours
-from common.kinds.image.files import decode_all, from_pixels, load_image
-from common.kinds.image.index import holds_images, list_images, profile_images
+from common.kinds.image.files import IMAGES, decode_all, from_pixels, load_image
+from common.kinds.image.index import holds_images, profile_images
 from common.kinds.image.inputs import read_images
 from common.linear.solver import is_quickly_solved
 from common.settings import DataSettings
@@ -47,7 +49,7 @@ class StandardiseChannels(Standardise):
 class ImageKind(FileKind):
     name, noun, needed_keys, is_one_file = "images", "folder of images", ("image_size",), False
     claims, profile = staticmethod(holds_images), staticmethod(profile_images)
-    index, read_inputs = staticmethod(list_images), staticmethod(read_images)
+    read_inputs = staticmethod(read_images)
 
     def describes(self, encoding: Encoding) -> bool:
         return len(encoding.input_shape) == 3
@@ -55,6 +57,9 @@ class ImageKind(FileKind):
     def encoding(self, data: DataSettings) -> Encoding:
         side = data.image_size or 0
         return Encoding(input_shape=(side, side, 3))
+
+    def index(self, path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
+        return list_rows(path, data, site, problems, IMAGES)
 
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         assert index.folder

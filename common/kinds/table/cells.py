@@ -9,6 +9,7 @@ from common.data import numbers
 from common.data.encoding import Column
 from common.data.index import ColumnFinder
 from common.data.names import NameIndex, fold, fold_column
+from common.data.reading import Reading
 from common.errors import InputError, count
 
 MAX_TABLE_FEATURES = 20_000
@@ -16,10 +17,11 @@ _NOTABLE_SHARE = 0.05
 
 
 def shared_columns(columns: Mapping[str, str | Sequence[str]]) -> tuple[Column, ...]:
-    """Sort `data.columns` by name, so that their order in the config makes no difference."""
+    """Sort `data.columns` by name, so that their order in the config makes no difference. Texts are left out."""
     listed = tuple(
         Column(name=name, categories=None if isinstance(kind, str) else tuple(kind))
         for name, kind in sorted(columns.items(), key=lambda item: fold_column(item[0]))
+        if kind != "text"
     )
     if sum(2 + len(column.categories or ()) for column in listed) > MAX_TABLE_FEATURES:
         raise InputError(
@@ -31,7 +33,7 @@ def shared_columns(columns: Mapping[str, str | Sequence[str]]) -> tuple[Column, 
     return listed
 
 
-def encode_table(finder: ColumnFinder, columns: Sequence[Column], decimal: str, used: np.ndarray) -> np.ndarray:
+def encode_table(finder: ColumnFinder, columns: Sequence[Column], reading: Reading, used: np.ndarray) -> np.ndarray:
     """Return (N, columns) float64: numbers with NaN for missing ones, and categories by their place.
 
     Only cells of the rows that are `used` can be at fault.
@@ -46,7 +48,7 @@ def encode_table(finder: ColumnFinder, columns: Sequence[Column], decimal: str, 
         cells = found[column.name].where(used, "")
         if column.categories is None:
             others = shown.values() if finder.table.separator else ()
-            style = numbers.choose_style(shown[column.name], others) if decimal == "auto" else decimal
+            style = numbers.choose_style(shown[column.name], others) if reading.decimal == "auto" else reading.decimal
             rows[:, place] = _encode_numbers(finder, column.name, cells, style)
         else:
             rows[:, place] = _encode_categories(finder, column.name, cells, column.categories)

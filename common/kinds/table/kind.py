@@ -15,6 +15,7 @@ from common.data.histograms import wild_values
 from common.data.index import ColumnFinder, RowIndex, label_cells, open_columns, table_ids
 from common.data.problems import Problems
 from common.data.profile import Draft, Profile
+from common.data.reading import Reading
 from common.data.rows import Rows
 from common.data.table_files import Table, from_frame, read_table
 from common.errors import InputError, count, short_list
@@ -54,7 +55,9 @@ class TableKind(ArrayKind, FileKind):
 
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         assert index.finder
-        return Rows.of(encode_table(index.finder, shared_columns(data.columns), data.decimal, labels >= 0), labels), {}
+        return Rows.of(
+            encode_table(index.finder, shared_columns(data.columns), Reading.of(data), labels >= 0), labels
+        ), {}
 
     def check(self, rows: Rows, ids: Sequence[str], encoding: Encoding, problems: Problems) -> None:
         for place, column in enumerate(encoding.columns):
@@ -114,19 +117,19 @@ class TableKind(ArrayKind, FileKind):
                     cells[name] = {str(column): text[:_LONGEST_CELL] for column, text in record.items()}
         return [Preview(cells=cells[name]) for name in ids]
 
-    def read_inputs(self, source: Any, encoding: Encoding, id_column: str | None, decimal: str) -> Inputs:
+    def read_inputs(self, source: Any, encoding: Encoding, reading: Reading) -> Inputs:
         if isinstance(source, pd.DataFrame):
             table = from_frame(source, "The data frame")
         elif isinstance(source, Path) and not source.is_dir():
-            table = read_table(source, [column.name for column in encoding.columns])
+            table = read_table(source, [column.name for column in encoding.columns], reading.encoding)
         else:
             raise InputError("This model was trained on a table. Give a data frame, or a table with the same columns.")
         finder = ColumnFinder(table, {}, problems := Problems())
-        rows = encode_table(finder, encoding.columns, decimal, np.ones(len(table), bool))
+        rows = encode_table(finder, encoding.columns, reading, np.ones(len(table), bool))
         problems.raise_first()
         for problem in problems.found:
             logger.warning("%s", problem.message)
-        if (ids := finder.get(id_column)) is None:
+        if (ids := finder.get(reading.id)) is None:
             ids = table_ids(finder, None) if isinstance(source, Path) else source.index
         return ids.tolist(), rows
 

@@ -21,6 +21,7 @@ from common.data.profile import (
     named_column,
     site_name,
 )
+from common.data.reading import Reading
 from common.data.table_files import Table
 from common.errors import InputError, short_list
 
@@ -29,11 +30,11 @@ _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|record|key|index|row|unnamed:
 _LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
 
 
-def profile_table(path: Path, table: Table | None, label: str | None, id_column: str | None) -> Profile:
+def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
     if not table:
         raise InputError(f"{path} has a header and no rows. Give the file with the data.")
-    id_column = named_column(table, id_column, "--id") or _guess_id(table, label)
-    label = named_column(table, label, "--label") or _guess_label(table, id_column)
+    id_column = named_column(table, reading.id, "--id") or _guess_id(table, reading.label)
+    label = named_column(table, reading.label, "--label") or _guess_label(table, id_column)
     features = [str(name) for name in table.cells.columns if name not in (label, id_column)]
     return Profile(
         site=site_name(path),
