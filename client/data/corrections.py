@@ -24,18 +24,21 @@ def read_corrections(
     """Return the reviewed rows, each with its class or EXCLUDED. Files add up, and a later one wins."""
     decisions: dict[int, int] = {}
     finder = _IdFinder(ids)
-    for path in _files(paths):
+    for path in _files(paths, problems):
         decisions |= _read_file(path, finder, classes, labels, problems)
     return decisions
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def _files(paths: Sequence[Path], problems: Problems) -> Iterator[Path]:
     for path in paths:
-        if path.is_dir():
-            inside = sorted(path.iterdir(), key=lambda each: each.stem)
-            yield from (each for each in inside if each.suffix.lower() in TABLE_SUFFIXES and not is_hidden(each.name))
-        else:
+        if not path.is_dir():
             yield path
+            continue
+        inside = sorted(path.iterdir(), key=lambda each: each.stem)
+        tables = [each for each in inside if each.suffix.lower() in TABLE_SUFFIXES and not is_hidden(each.name)]
+        if not tables:
+            problems.warn("no_corrections", f"{path} holds no corrections file, so no review is applied from it.")
+        yield from tables
 
 
 def _read_file(
@@ -51,6 +54,12 @@ def _read_file(
             "columns id and corrected_label; leave the second empty in rows that nobody has reviewed.",
         )
         return {}
+    if not (label_cells != "").any():
+        problems.warn(
+            "no_corrections",
+            f"{path} holds no decision, so no review is applied from it. If it should, fill in corrected_label or "
+            "save it from review.html again.",
+        )
     decisions: dict[int, int] = {}
     faults = []
     for line, (name, label) in enumerate(zip(id_cells, label_cells, strict=True)):
