@@ -111,22 +111,25 @@ def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matr
     """`rows` counts all sites' rows, of which the verdict may rest on a sample."""
     shares, matrix = verdict.counts.sum(0) / verdict.counts.sum(), verdict.transition().numpy()
     enough = (shares * rows).round() >= _FEWEST_ROWS
-    rival = (matrix - np.diag(matrix.diagonal())).max(1)
+    mistakes = matrix - np.diag(matrix.diagonal())
     unpredicted = familiarity(verdict.pairs) < 1
     by_class = {
         "None of the sites that were asked has the label {}, so the model may not have learned it.": shares == 0,
         f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
         "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To predict that "
         "class, use its probability with a lower threshold.": enough & unpredicted,
-        "For {}, one wrong label is nearly as common as the right one. If it is in fact commoner, the model has "
-        "swapped the two and the matrix cannot be trusted. Check a few of those rows by eye.": enough
-        & (rival > _NEAR_THE_DIAGONAL * matrix.diagonal()),
     }
     warnings = [
         text.format(short_list([f'"{classes[number]}"' for number in np.flatnonzero(marked).tolist()]))
         for text, marked in by_class.items()
         if marked.any()
     ]
+    if close := np.flatnonzero(enough & (mistakes.max(1) > _NEAR_THE_DIAGONAL * matrix.diagonal())).tolist():
+        pairs = short_list([f'"{classes[true]}" labelled as "{classes[mistakes[true].argmax()]}"' for true in close])
+        warnings.append(
+            f"A wrong label is nearly as common as the right one: {pairs}. If it is in fact commoner, the model has "
+            "swapped those classes and the matrix cannot be trusted. Check a few of their rows by eye."
+        )
     if verdict.pairs.trace() < verdict.pairs.sum() / 2:
         warnings.append(
             "Even where the model is surest, it disagrees with half of the labels or more. Either they are wrong or "

@@ -77,7 +77,7 @@ def test_rare_and_absent_classes_are_named_and_right_rare_labels_are_not_suspect
     [
         (["noise=symmetric", "noise.rate=0.65"], "half of the labels or more"),
         (["noise=symmetric", "noise.rate=1"], "cannot be trusted"),
-        (["noise=pair", "noise.rate=0.48"], "nearly as common as the right one"),
+        (["noise=pair", "noise.rate=0.48"], 'as common as the right one: "0" labelled as "1"'),
         (["federation.rounds=1"], "Training was too short"),
         (["partition.sites=500", "federation.rounds=3"], "Training was too short"),
     ],

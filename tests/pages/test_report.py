@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -60,8 +61,13 @@ def test_the_report_shows_the_run_and_keeps_names_as_text(page, tmp_path):
     expect(page.locator("#label-confusions li")).to_have_text(f"2.0% of “{MARKUP}” is labelled “cat”")
     expect(page.locator("#classes tbody tr").last.locator("th, td")).to_have_text([MARKUP, "40", "25.0%", "–"])
     expect(page.locator("#sites tbody tr")).to_have_text(
-        ["north 3,000 10.0% 250 7", f"{MARKUP} 1,000 50.0% 450 0", "late 500 – – –"], use_inner_text=True
+        [f"{MARKUP} 1,000 50.0% 450 0", "north 3,000 10.0% 250 7", "late 500 – – –"], use_inner_text=True
     )
+    assert page.locator("section").evaluate_all("all => all.map(each => each.id)")[:3] == [
+        "headline",
+        "labels",
+        "sites",
+    ]
     expect(page.locator("#settings")).to_contain_text("0.998")
     assert "private" not in report.read_text()
 
@@ -90,6 +96,16 @@ def test_a_hundred_long_names_are_readable_in_a_narrow_window(page, tmp_path):
     assert len(set(names.all_text_contents())) == 100
     assert names.first.bounding_box()["height"] >= 10
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+@pytest.mark.parametrize("class_count", [3, 12, 100])
+def test_the_heat_map_and_its_scale_keep_their_text_size_on_a_phone(page, tmp_path, class_count):
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.goto(write_report(make_run(tmp_path, [f"class {number}" for number in range(class_count)])).as_uri())
+    drawn = "each => parseFloat(getComputedStyle(each).fontSize) * (each.getScreenCTM?.().a ?? 1)"
+    assert min(page.locator(".scale text, .heat-map :is(th, td)").evaluate_all(f"all => all.map({drawn})")) >= 12
+    ticks = [tick.bounding_box() for tick in page.locator(".scale text").all()]
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(ticks))
 
 
 def test_a_large_run_gives_a_small_report_of_its_worst_parts(page, tmp_path):

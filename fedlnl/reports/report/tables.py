@@ -38,9 +38,7 @@ def class_rows(classes: Mapping[str, Record]) -> list[tuple[str, Record]]:
 
 
 def site_table(sites: Mapping[str, Record]) -> SiteTable:
-    rows = list(sites.items())
-    if len(rows) > _MAX_ROWS:
-        rows.sort(key=lambda row: (row[1].get("wrong_share") is None, -(row[1].get("wrong_share") or 0)))
+    rows = sorted(sites.items(), key=lambda row: (row[1].get("wrong_share") is None, -(row[1].get("wrong_share") or 0)))
     total: Record = {key: sum(site.get(key) or 0 for site in sites.values()) for key in ("rows", "flagged", *_COUNTS)}
     estimated = [site for site in sites.values() if site.get("wrong_share") is not None]
     if weight := sum(site["rows"] for site in estimated):
