@@ -6,14 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from client.review.page import Suspect, write_review_page
+from client.review.page_rows import write_site_page
 from client.site import Site
 from common.data.spreadsheet import write_csv
-from common.kinds import input_kind
 
 COLUMNS = ("id", "is_label_issue", "label_score", "given_label", "predicted_label")
-_MOST_ON_PAGE = 1000
-_UNFLAGGED_ON_PAGE = 20
 
 
 @dataclass(frozen=True)
@@ -74,35 +71,4 @@ def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = (
     (site.out / "skipped.csv").unlink(missing_ok=True)
     if data.review.skipped:
         write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
-    _write_page(site, ranking, warnings)
-
-
-def _write_page(site: Site, ranking: Ranking, warnings: Sequence[str]) -> None:
-    data, flagged = site.data, int(ranking.flagged.sum())
-    rows = ranking.order[~ranking.reviewed[ranking.order]][: min(flagged + _UNFLAGGED_ON_PAGE, _MOST_ON_PAGE)].tolist()
-    ids, kind = [data.ids[row] for row in rows], input_kind(site.encoding)
-    previews = kind.previews(
-        data.raw[np.array(rows, int)], ids, site.encoding, data.source, site.data_settings, site.name
-    )
-    suspects = [
-        Suspect(
-            id=data.ids[row],
-            given=site.classes[data.raw.labels[row]],
-            predicted=site.classes[ranking.predicted[row]],
-            score=float(ranking.scores[row]),
-            flagged=bool(ranking.flagged[row]),
-            preview=preview,
-        )
-        for row, preview in zip(rows, previews, strict=True)
-    ]
-    write_review_page(
-        site.out / "review.html",
-        site.name,
-        site.classes,
-        suspects,
-        len(data.ids),
-        flagged,
-        data.review.decisions,
-        ranking.wrong_share,
-        warnings,
-    )
+    write_site_page(site, ranking, warnings)

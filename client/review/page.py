@@ -1,4 +1,4 @@
-"""review.html: a site's suspect labels, for a person to decide on."""
+"""review.html: a site's queues of rows, for a person to decide on."""
 
 import base64
 import hashlib
@@ -18,7 +18,7 @@ _TEMPLATE = Path(__file__).with_name("review.html")
 _SCRIPTS = [_TEMPLATE.with_name(f"{name}.js") for name in ("decisions", "corrections", "chooser", "review")]
 
 
-class Suspect(NamedTuple):
+class PageRow(NamedTuple):
     id: str
     given: str
     predicted: str
@@ -32,24 +32,36 @@ def write_review_page(
     path: Path,
     site: str,
     classes: Sequence[str],
-    suspects: Sequence[Suspect],
+    suspects: Sequence[PageRow],
     rows: int,
     flagged: int,
     earlier: Mapping[str, str],
     wrong_share: float | None = None,
     warnings: Sequence[str] = (),
+    audit: Sequence[PageRow] = (),
+    next_rows: Sequence[PageRow] = (),
+    queues: Mapping[str, str] | None = None,
 ) -> None:
-    """`rows` and `flagged` are the site's totals. `earlier` holds the corrections that the run has applied, by id."""
-    columns = list(dict.fromkeys(column for suspect in suspects for column in suspect.preview.cells or ()))
+    """`rows` and `flagged` are the site's totals.
+
+    `earlier` holds the corrections that the run has applied, and `queues` where they were made, both by id.
+    """
+    listed = list({row.id: row for row in (*suspects, *audit, *next_rows)}.values())
+    places = {row.id: place for place, row in enumerate(listed)}
+    offered = {"audit": audit, "next": next_rows, "suspects": suspects}
+    columns = list(dict.fromkeys(column for row in listed for column in _cells(row.preview)))
     data = {
-        "storageKey": _storage_key(path, site, classes, suspects),
+        # A browser may give all local files one storage, so the key tells this page's decisions from any other's.
+        "storageKey": "fedlnl-review-" + _digest(str(path.resolve()), site, list(classes), _identities(suspects)),
+        "listing": _digest(_identities(listed)),
         "fileName": "corrections-" + re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", site) + ".csv",
         "exclude": EXCLUDE,
         "classes": list(classes),
         "columns": columns,
-        "suspects": [_entry(suspect, columns) for suspect in suspects],
-        # Pairs, because an object would reorder ids that look like numbers.
-        "earlier": list(earlier.items()),
+        "rows": [_entry(row, columns) for row in listed],
+        "queues": {name: [places[row.id] for row in queue] for name, queue in offered.items() if queue},
+        # Lists, because an object would reorder ids that look like numbers.
+        "earlier": [(name, label, (queues or {}).get(name) or "") for name, label in earlier.items()],
     }
     share = "" if wrong_share is None else share_sentence(wrong_share)
     html = render(
@@ -58,17 +70,22 @@ def write_review_page(
     write_page(path, html)
 
 
-def _entry(suspect: Suspect, columns: Sequence[str]) -> dict[str, Any]:
-    picture, cells = suspect.preview
+def _entry(row: PageRow, columns: Sequence[str]) -> dict[str, Any]:
+    picture, cells = row.preview.picture, _cells(row.preview)
     return {
-        "id": suspect.id,
-        "given": suspect.given,
-        "predicted": suspect.predicted,
-        "chance": _chance(suspect.score),
-        "flagged": bool(suspect.flagged),
+        "id": row.id,
+        "given": row.given,
+        "predicted": row.predicted,
+        "chance": _chance(row.score),
+        "flagged": bool(row.flagged),
         "picture": _data_url(picture) if picture else None,
-        "cells": [cells.get(column, "") for column in columns] if cells else None,
+        "texts": list((row.preview.texts or {}).items()),
+        "cells": [cells.get(column, "") for column in columns] if cells else [],
     }
+
+
+def _cells(preview: Preview) -> dict[str, str]:
+    return {column: cell for column, cell in (preview.cells or {}).items() if column not in (preview.texts or ())}
 
 
 def _chance(score: float) -> str:
@@ -81,8 +98,9 @@ def _data_url(picture: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
-def _storage_key(path: Path, site: str, classes: Sequence[str], suspects: Sequence[Suspect]) -> str:
-    """A browser may give all local files one storage, so the key tells this page's decisions from any other's."""
-    listed = [(suspect.id, suspect.given, suspect.predicted) for suspect in suspects]
-    identity = json.dumps([str(path.resolve()), site, list(classes), listed])
-    return f"fedlnl-review-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
+def _identities(rows: Sequence[PageRow]) -> list[tuple[str, str, str]]:
+    return [(row.id, row.given, row.predicted) for row in rows]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const { suspects } = data;
+const suspects = (data.queues.suspects ?? []).map((row) => data.rows[row]);
 const earlier = new Map(data.earlier);
 const decisions = new Decisions(data.storageKey, suspects.length, [...data.classes, data.exclude]);
 const chooser = suspects.length ? new Chooser(byId("chooser"), data.classes, decide) : null;
@@ -45,8 +45,8 @@ function showRow() {
   for (const field of ["given", "predicted", "chance"]) byId(field).textContent = suspect[field];
 
   byId("picture").hidden = !suspect.picture;
-  byId("cells").hidden = !suspect.cells;
-  byId("no-preview").hidden = Boolean(suspect.picture || suspect.cells);
+  byId("cells").hidden = !suspect.cells.length;
+  byId("no-preview").hidden = Boolean(suspect.picture || suspect.cells.length);
   if (suspect.picture) Object.assign(byId("picture"), { src: suspect.picture, alt: `Picture ${suspect.id}` });
   const cells = (suspect.cells ?? []).map((text, column) => {
     const pair = element("div");

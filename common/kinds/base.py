@@ -27,6 +27,8 @@ class Preview(NamedTuple):
     picture: bytes | None = None
     """A JPEG or PNG thumbnail."""
     cells: Mapping[str, str] | None = None
+    texts: Mapping[str, str] | None = None
+    """By column, whole enough to judge the label by."""
 
 
 class OnnxInputs(NamedTuple):

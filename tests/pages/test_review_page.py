@@ -4,12 +4,12 @@ import io
 from PIL import Image
 from playwright.sync_api import expect
 
-from client.review.page import Suspect, write_review_page
+from client.review.page import PageRow, write_review_page
 from common.data.spreadsheet import EXCLUDE, protect
 from common.kinds.base import Preview
 
 CLASSES = ["bobcat", "cattle", "cat", "dog", "Émeu"]
-SUSPECTS = [Suspect(f"00{row}", "dog", "bobcat", row / 10, True) for row in range(6)]
+SUSPECTS = [PageRow(f"00{row}", "dog", "bobcat", row / 10, True) for row in range(6)]
 
 
 def open_page(page, path, suspects=SUSPECTS, classes=CLASSES, site="north", earlier=None):
@@ -54,7 +54,7 @@ def test_the_mouse_works_with_pictures_and_many_classes(page, tmp_path):
         Image.new("RGB", (8, 8), "red").save(file := io.BytesIO(), kind)
         return file.getvalue()
 
-    suspects = [Suspect(kind, "class 0", "class 1", 0.1, True, Preview(picture(kind))) for kind in ("PNG", "JPEG")]
+    suspects = [PageRow(kind, "class 0", "class 1", 0.1, True, Preview(picture(kind))) for kind in ("PNG", "JPEG")]
     open_page(page, tmp_path / "review.html", suspects, [f"class {number}" for number in range(2000)])
     for row in (0, 1):
         page.locator("#list button").nth(row).click()
@@ -69,7 +69,7 @@ def test_the_mouse_works_with_pictures_and_many_classes(page, tmp_path):
 def test_text_stays_text_in_the_page_and_in_a_spreadsheet(page, tmp_path):
     markup = "</script><script>alert(1)</script><!--<b>&amp;"
     texts = [markup, "=SUM(A1,B1)", "'=1", "-12.5", "-1e3", "@me", 'say "hi"\nagain', "a;=b", "__proto__", "猫"]
-    suspects = [Suspect(text, text, markup, 0.1, True, Preview(cells={markup: text, "1": ""})) for text in texts]
+    suspects = [PageRow(text, text, markup, 0.1, True, Preview(cells={markup: text, "1": ""})) for text in texts]
     open_page(page, tmp_path / "review.html", suspects, texts, site="<b>&", earlier={"+a": "=SUM(A1,B1)"})
     expect(page.locator("h1")).to_contain_text("<b>&")
     expect(page.locator("#row-id, #given, #predicted")).to_have_text([markup] * 3)
