@@ -25,6 +25,8 @@ _GENERIC_STEMS = ("labels", "manifest", "data", "train", "images")
 class ColumnProfile(Section):
     kind: Literal["number", "category", "text", "identifier", "empty"]
     values: dict[str, int] = {}
+    words: int = 0
+    """How long prose typically is. Without it, "text" is whatever fits no other kind, and is left out."""
 
 
 class Profile(Section):

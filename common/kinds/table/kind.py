@@ -88,7 +88,7 @@ class TableKind(ArrayKind, FileKind):
 
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
         numbers = [name for name, kind in data["columns"].items() if kind == "number"]
-        categories = [f"{name} ({len(kind)})" for name, kind in data["columns"].items() if kind != "number"]
+        categories = [f"{name} ({len(kind)})" for name, kind in data["columns"].items() if isinstance(kind, list)]
         return {"Data": "a table", "Numbers": short_list(numbers, 12), "Categories": short_list(categories, 12)}
 
     def preprocessing(self, encoding: Encoding) -> Preprocessing:

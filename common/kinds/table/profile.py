@@ -24,10 +24,15 @@ from common.data.profile import (
 from common.data.reading import Reading
 from common.data.table_files import Table
 from common.errors import InputError, short_list
+from common.kinds.table.prose import prose_words
 
 MAX_CATEGORIES = 500
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|record|key|index|row|unnamed: 0|column 1")
-_LEFT_OUT = {"text": "free text", "identifier": "an identifier", "empty": "no values"}
+_LEFT_OUT = {
+    "text": "too many different values for categories, and no prose",
+    "identifier": "an identifier",
+    "empty": "no values",
+}
 
 
 def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
@@ -51,12 +56,17 @@ def _spaced(name: str) -> str:
     return fold_column(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name))
 
 
+def _words(name: str, cells: pd.Series) -> int:
+    return prose_words(_spaced(name), cells[~numbers.is_missing(cells)])
+
+
 def _guess_id(table: Table, label: str | None) -> str | None:
     """Prefer a column named like an id. One that is nearly unique counts, so that its repeats get reported."""
     unique = [
         str(name)
         for name, cells in table.cells.items()
         if fold_column(str(name)) != fold_column(label or "") and cells.nunique() >= 0.95 * len(cells) - 1
+        if not _words(str(name), cells)
     ]
     named = sorted((name for name in unique if _ID_NAME.fullmatch(_spaced(name))), key=lambda name: (len(name), name))
     codes = [
@@ -74,6 +84,8 @@ def _guess_label(table: Table, id_column: str | None) -> str:
     distinct = {name: table.cells[name].nunique() for name in reversed(names)}
     few = [name for name, values in distinct.items() if 2 <= values <= max(2, min(100, len(table) // 3))]
     few += [name for name, values in distinct.items() if values == 1]  # a site may hold one class
+    usual = [name for name in usual if name in few or not _words(name, table.cells[name])]
+    few = [name for name in few if not _words(name, table.cells[name])]
     if not usual + few:
         raise InputError(f"No column of {table.source} looks like a label. Name it with --label.")
     return (usual + few)[0]
@@ -92,6 +104,8 @@ def _kind_of(cells: pd.Series) -> str:
 
 
 def _describe_column(name: str, cells: pd.Series) -> ColumnProfile:
+    if words := _words(name, cells):
+        return ColumnProfile(kind="text", words=words)
     if _ID_NAME.fullmatch(_spaced(name)):
         return ColumnProfile(kind="identifier")
     kind = _kind_of(cells)
@@ -122,7 +136,7 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
             features[name] = kind
     if not features:
         raise InputError(
-            "The sites share no column of numbers or categories. Check that they name their columns alike."
+            "The sites share no column of numbers, categories or text. Check that they name their columns alike."
         )
     return features
 
@@ -133,6 +147,8 @@ def _merge_column(name: str, columns: Sequence[ColumnProfile], notes: list[str])
         if kinds & {"category", "text"}:
             notes.append(f'"{name}" is taken as numbers, though some sites have other text in it. Run `fedlnl check`.')
         return "number"
+    if any(column.words for column in columns):
+        return "text"
     if "category" in kinds:
         return sorted(add_counts(column.values for column in columns), key=fold)
     kind = min(kinds - {"empty"}, default="empty")
