@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from common.data.folders import file_id, list_files
-from common.data.index import LABEL_NAMES, ColumnFinder, RowIndex, find_manifest, label_cells, open_columns
+from common.data.index import LABEL_NAMES, ColumnFinder, RowIndex, label_cells, open_columns
+from common.data.manifest import find_manifest
 from common.data.names import fold_column
 from common.data.problems import Problems
 from common.data.profile import Profile, count_labels, named_column, site_name

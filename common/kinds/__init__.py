@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from common.data.encoding import Encoding
-from common.data.index import find_manifest
+from common.data.manifest import find_manifest
 from common.data.profile import Profile
 from common.data.reading import Reading
 from common.data.table_files import read_table
