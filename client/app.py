@@ -10,6 +10,7 @@ from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from client.results import write_site_results
+from client.review import refit
 from client.review.label_test import LabelTest
 from client.site import Site
 from client.state import StateFolder
@@ -19,6 +20,7 @@ from common.data.histograms import count_between
 from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, seeded, using_threads
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
+from common.models.last_layer import NoLastLayer
 from common.plugins import working
 from common.protocol import messages
 from common.protocol.messages import Envelope, Job, pack, tensors_in, values_in
@@ -50,6 +52,9 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
     app.evaluate()(serving(_evaluate))
     app.query("label_anchors")(serving(lambda site, request: _label_test(site, request).anchors()))
     app.query("label_evidence")(serving(lambda site, request: _label_test(site, request).evidence()))
+    app.query("refit_moments")(serving(_prepare_refit))
+    app.query("refit_label_model")(serving(refit.label_model_sums))
+    app.query("refit_last_layer")(serving(refit.last_layer_sums))
     app.query("finish")(serving(lambda site, request: write_site_results(_open_visit(site, request))))
     for step in {step for trainer in working(TRAINERS) for step in trainer.steps}:
         app.query(step)(serving(partial(_run_step, step)))
@@ -58,7 +63,7 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
 
 def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -> Message:
     try:
-        site = find_site()
+        site = find_site().with_audit_aside if messages.SET_ASIDE in message.content else find_site()
         with using_threads(site.threads):
             content = handler(site, message.content)
         if weighting := values_in(message.content, messages.WEIGHTING):
@@ -87,6 +92,9 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
         "rows": len(site.rows),
         "held_out": site.data.held_out,
     }
+    if site.data.review.decisions:
+        sample = site.sample
+        values |= {"reviews": sample.fingerprint(), "set_aside": len(sample.aside), "trusted": len(sample.trusted)}
     return pack(values, arrays=site.feature_sums())
 
 
@@ -133,6 +141,14 @@ def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
 def _evaluate(site: Site, request: RecordDict) -> RecordDict:
     confusion = _open_visit(site, request).classifier.confusion(site.data.holdout)
     return pack(arrays={"confusion": torch.from_numpy(confusion)})
+
+
+def _prepare_refit(site: Site, request: RecordDict) -> RecordDict:
+    visit = _open_visit(site, request)
+    try:
+        return refit.prepare(visit, TRAINERS[visit.job.method.name].judging_logits)
+    except NoLastLayer:
+        raise Refusal("the model does not end in a linear layer") from None
 
 
 def _label_test(site: Site, request: RecordDict) -> LabelTest:

@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from client.batches import Source, StreamedTensor
+from client.data.sample import Sample
 from client.data.site_data import SiteData
 from common.data.encoding import Encoding
 from common.data.rows import Rows, StreamedStore
@@ -35,6 +37,14 @@ class Site:
     keeps_model: bool = False
     """Whether the final model is saved under `out`. A rehearsal's sites share the server's copy."""
     frozen_weights: Tensors = field(default_factory=dict)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.data)
+
+    @cached_property
+    def with_audit_aside(self) -> Self:
+        return replace(self, data=self.sample.set_aside())
 
     @cached_property
     def rows(self) -> Rows:

@@ -31,6 +31,8 @@ class Checkpoint:
     """The last round's scores, which sites that have gone could not give again."""
     verdict: Tensors = field(default_factory=dict)
     """On the labels, if this round was the last. It is kept for the same reason."""
+    refit: Tensors = field(default_factory=dict)
+    """What reviewed rows taught the last round's model, likewise."""
 
     @property
     def rounds(self) -> int:
@@ -54,6 +56,7 @@ class CheckpointFolder:
         state = checkpoint.state
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(state, group).items()}
         tensors |= {f"verdict/{name}": tensor for name, tensor in checkpoint.verdict.items()}
+        tensors |= {f"refit/{name}": tensor for name, tensor in checkpoint.refit.items()}
         cells = np.nonzero(checkpoint.confusion)  # few of a large matrix's cells are filled
         tensors["scores/confusion"] = torch.from_numpy(np.stack([*cells, checkpoint.confusion[cells]]))
         progress = {
@@ -103,7 +106,7 @@ class CheckpointFolder:
 
 
 def _read(path: Path) -> Checkpoint:
-    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores", "verdict")}
+    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores", "verdict", "refit")}
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
         check_format(path, metadata["format_version"])
@@ -114,9 +117,9 @@ def _read(path: Path) -> Checkpoint:
     confusion = np.zeros((progress["classes"],) * 2, np.int64)
     rows, columns, counts = groups.pop("scores")["confusion"].numpy()
     confusion[rows, columns] = counts
-    verdict = groups.pop("verdict")
+    verdict, refit = groups.pop("verdict"), groups.pop("refit")
     weights, arrays, private = (groups[group] for group in _GROUPS)
     extension = progress.get("extension", ())
     state = MethodState(progress["planned_rounds"], weights, arrays, private, progress["values"], extension)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
-    return Checkpoint(state, progress["history"], accepted, confusion, verdict)
+    return Checkpoint(state, progress["history"], accepted, confusion, verdict, refit)

@@ -22,6 +22,7 @@ from common.scores.card import FIGURES, Card, score_tally
 from common.scores.tally import ScoreTally
 from common.settings import Settings
 from common.work import Reminder, progress_logger
+from server.reviews import audit_in
 from server.roster import Member, Roster
 from server.send import Send, fault_in
 from server.task import Task
@@ -47,7 +48,7 @@ class SiteScores:
         """Return a site's figures, and pool its tally. A site with few rows sends none."""
         if TALLY not in reply:
             return {}
-        rows = member.rows + member.held_out
+        rows = member.all_rows
         if not (fault := self._form.fault(reply, rows)):
             tally = ScoreTally(**{name: each.long().numpy() for name, each in tensors_in(reply, TALLY).items()})
             fault = None if 0 < tally.rows <= rows and tally.adds_up() else "its tally does not add up"
@@ -141,6 +142,7 @@ class Delivery:
         scores = {key: earlier[key] for key in NO_SCORES} if earlier["scored_rows"] else None
         scores = scores or self._scores.take_in(member, reply.content)
         totals[member.name] = _totals(member, values_in(reply.content)) | scores
+        totals[member.name]["audit_sums"] = audit_in(member, reply.content)
 
     def _hand_over(self, members: Iterable[Member], timeout: float | None) -> Iterator[tuple[Member, Message]]:
         if self.warnings:  # Flower's count_bytes raises on an empty string
@@ -152,5 +154,5 @@ class Delivery:
 
 
 def _totals(member: Member | None, values: dict[str, Any]) -> dict[str, Any]:
-    sizes = {"rows": member.rows + member.held_out if member else 0, "held_out": member.held_out if member else 0}
+    sizes = {"rows": member.all_rows if member else 0, "held_out": member.held_out if member else 0}
     return sizes | {key: values.get(key) for key in (*_FORM.counts, *_FORM.numbers)} | NO_SCORES

@@ -26,12 +26,12 @@ class Evaluator:
     def __init__(self, settings: Settings, task: Task, scaling: Tensors, members: Mapping[str, Member]) -> None:
         self._task, self._scaling, self._members = task, scaling, members
         device = choose_device(settings.device)
-        self._classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
+        self.classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
 
     def score(self, weights: Tensors, send: Send) -> tuple[dict[str, float | None], np.ndarray]:
         """Return the accuracies, and a (K, K) matrix whose [i, j] counts the rows labelled i and predicted as j."""
-        self._classifier.load(weights, self._scaling)
-        confusion = self._classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, send)
+        self.classifier.load(weights, self._scaling)
+        confusion = self.classifier.confusion(self._task.test) if self._task.test else self._ask_sites(weights, send)
         figures = confusion_figures(confusion)
         scores = {key: value for key, value in figures.items() if not key.endswith("_range")}
         if self._task.validation:
@@ -42,20 +42,20 @@ class Evaluator:
         """Return all the scores on the test set, if there is one. That costs too much for every round."""
         if not (test := self._task.test):
             return None
-        self._classifier.load(weights, self._scaling)
+        self.classifier.load(weights, self._scaling)
 
         def batches() -> Iterator[Batch]:
-            return ((block.labels, probabilities(logits)) for block, logits in self._classifier.outputs(test))
+            return ((block.labels, probabilities(logits)) for block, logits in self.classifier.outputs(test))
 
         return score_rows(batches, len(self._task.classes), positive)[0]
 
     def validate(self, weights: Tensors) -> float:
-        self._classifier.load(weights, self._scaling)
-        return float(self._classifier.confusion(self._validation).trace() / len(self._validation))
+        self.classifier.load(weights, self._scaling)
+        return float(self.classifier.confusion(self._validation).trace() / len(self._validation))
 
     def validation_loss(self, weights: Tensors) -> float:
-        self._classifier.load(weights, self._scaling)
-        return self._classifier.validation_loss(self._validation)
+        self.classifier.load(weights, self._scaling)
+        return self.classifier.validation_loss(self._validation)
 
     @property
     def _validation(self) -> Rows:

@@ -25,6 +25,8 @@ class RunIdentity:
     scaling: Tensors
     encoding: Encoding | None
     """None for a run that the first release began."""
+    trusts_reviews: bool = True
+    """False for a run that was begun when reviews only overwrote labels."""
 
     @classmethod
     def create(cls, path: Path, task: Task, members: Mapping[str, Member], scaling: Tensors) -> Self:
@@ -37,7 +39,7 @@ class RunIdentity:
         stored = read_json(path)
         scaling = {name: torch.tensor(values, dtype=torch.float64) for name, values in stored["scaling"].items()}
         encoding = Encoding(**stored["encoding"]) if stored.get("encoding") else None
-        return cls(path, stored["job_id"], stored["fingerprints"], scaling, encoding)
+        return cls(path, stored["job_id"], stored["fingerprints"], scaling, encoding, "trusts_reviews" in stored)
 
     def check(self, task: Task, members: Mapping[str, Member]) -> None:
         if changed := [
@@ -52,9 +54,9 @@ class RunIdentity:
         """Remember a site that joins for the first time, and refuse one that returns with other data."""
         key = f"the data of {member.name}"
         if key not in self.fingerprints:
-            self.fingerprints[key] = member.fingerprint
+            self.fingerprints[key] = member.fingerprint + member.reviews
             self._save()
-        if self.fingerprints[key] != member.fingerprint:
+        if self.fingerprints[key] != member.fingerprint + member.reviews:
             return "its data or corrections have changed since this run began; changes belong in a new run"
         return None
 
@@ -62,7 +64,7 @@ class RunIdentity:
         scaling = {name: values.tolist() for name, values in self.scaling.items()}
         encoding = self.encoding.model_dump(mode="json") if self.encoding else None
         content = {"job_id": self.job_id, "fingerprints": self.fingerprints, "scaling": scaling, "encoding": encoding}
-        write_json(self.path, content)
+        write_json(self.path, content | ({"trusts_reviews": True} if self.trusts_reviews else {}))
 
 
 def _fingerprints(task: Task, members: Mapping[str, Member]) -> dict[str, str]:
@@ -70,5 +72,5 @@ def _fingerprints(task: Task, members: Mapping[str, Member]) -> dict[str, str]:
         "the class list": hash_classes(task.classes),
         "the columns, image size or backbone": task.encoding.digest(),
     }
-    sites = {f"the data of {name}": member.fingerprint for name, member in sorted(members.items())}
+    sites = {f"the data of {name}": member.fingerprint + member.reviews for name, member in sorted(members.items())}
     return shared | task.fingerprints | sites

@@ -45,6 +45,8 @@ class Link:
         deadline, reminder, waiting = time.monotonic() + (timeout or math.inf), Reminder(), {}
         for member, request in requests:
             self._stamp(request, place, accepted.get(member.name, (0, 0)), timeout)
+            if member.set_aside:
+                request.content[messages.SET_ASIDE] = ConfigRecord({"rows": member.set_aside})
         ids = list(self.grid.push_messages([request for _, request in requests]))
         for (member, request), message_id in zip(requests, ids or [""] * len(requests), strict=True):
             if message_id:

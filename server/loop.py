@@ -16,9 +16,11 @@ from common.devices import seeded
 from common.errors import InputError
 from common.files import write_text
 from common.models.classifier import Classifier, starting_from
+from common.models.last_layer import LastLayer, NoLastLayer
 from common.models.saved_model import SavedModel
 from common.protocol import messages
 from common.protocol.messages import Job, Tensors, pack, to_record
+from common.refit.result import Refit
 from common.scores.card import positive_class
 from common.seeds import derive_seed
 from common.settings import Settings
@@ -28,7 +30,9 @@ from server.evaluation import Evaluator
 from server.identity import RunIdentity
 from server.link import Link
 from server.matrix_file import write_matrix
+from server.refit import RefitQuery
 from server.results import Metrics, summarise
+from server.reviews import review_warnings
 from server.roster import Expected, Roster
 from server.scaling import find_scaling
 from server.send import Send, TooFewReplies
@@ -112,6 +116,7 @@ class RoundLoop:
     def _gather(self) -> RunIdentity:
         roster, federation, path = self._roster, self._settings.federation, self._folder.identity_path
         identity = RunIdentity.load(path) if self._checkpoint.rounds else None
+        roster.trusts_reviews = not identity or identity.trusts_reviews
         if not roster.is_open:
             roster.gather_all()
         if identity:
@@ -141,6 +146,7 @@ class RoundLoop:
         federation, link, strategy = self._settings.federation, self._link, self._strategy
         started, bytes_up, bytes_down = time.perf_counter(), link.bytes_up, link.bytes_down
         strategy.label_verdict, self._checkpoint.verdict, was_early = None, {}, not strategy.may_memorise()
+        self._checkpoint.refit = {}
         strategy.state.extend_schedule(server_round, federation.rounds)
         send = Send(link, federation, server_round, self._checkpoint.accepted, attempt)
         trained = strategy.play_round(server_round, link.grid, send)
@@ -162,9 +168,13 @@ class RoundLoop:
         return Send(self._link, self._settings.federation, server_round, self._checkpoint.accepted)
 
     def _score(self, server_round: int) -> Metrics:
-        weights = self._strategy.model_weights()
-        scores, self._checkpoint.confusion = self._evaluator.score(weights, self._send(server_round))
+        scores, self._checkpoint.confusion = self._evaluator.score(self._weights(), self._send(server_round))
         return scores
+
+    def _weights(self) -> Tensors:
+        """Return the method's model, with the refitted layer if there is one."""
+        weights, refit = self._strategy.model_weights(), Refit.of(self._checkpoint.refit)
+        return LastLayer.of(self._evaluator.classifier).written(weights, refit.layers[-1]) if refit else weights
 
     def _weigh_evidence(self) -> Verdict | None:
         strategy, sites = self._strategy, enough_sites(self._roster.members, self._settings.seed)
@@ -175,23 +185,39 @@ class RoundLoop:
     def _reach_verdict(self) -> None:
         """A method may choose its model by the verdict on the labels, which is then scored again."""
         strategy, checkpoint, before = self._strategy, self._checkpoint, self._strategy.model_weights()
-        strategy.label_verdict = self._weigh_evidence()
+        strategy.label_verdict, checkpoint.refit = self._weigh_evidence(), {}
         checkpoint.verdict = strategy.label_verdict.tensors() if strategy.label_verdict else {}
         if not all(torch.equal(before[name], each) for name, each in strategy.model_weights().items()):
             checkpoint.history[-1] |= self._score(checkpoint.rounds)
+        if any(member.trusted for member in self._roster.members.values()):
+            self._refit()
+
+    def _refit(self) -> None:
+        members, checkpoint = self._roster.members, self._checkpoint
+        reviewed = [member for _, member in sorted(members.items()) if member.trusted]
+        try:
+            layer = LastLayer.of(self._evaluator.classifier)
+        except NoLastLayer:
+            return
+        sites = list(dict.fromkeys(reviewed + enough_sites(members, self._settings.seed)))
+        query = RefitQuery(sites, layer, self._send(checkpoint.rounds))
+        request = pack(weights=self._strategy.model_weights(), **self._for_judging())
+        if refit := query.conclude(request, checkpoint.history[-1]["accuracy"]):
+            checkpoint.refit = refit.tensors()
+            checkpoint.history[-1] |= self._score(checkpoint.rounds)
 
     def _warnings(self) -> list[str]:
-        strategy, rows = self._strategy, sum(each.rows + each.held_out for each in self._roster.members.values())
-        if strategy.label_verdict is None:
-            return strategy.warnings()
-        has_matrix = strategy.transition() is not None
-        return strategy.warnings() + label_warnings(strategy.label_verdict, self._task.classes, rows, has_matrix)
+        strategy, members = self._strategy, self._roster.members.values()
+        warnings, rows = strategy.warnings(), sum(member.all_rows for member in members)
+        if verdict := strategy.label_verdict:
+            warnings = warnings + label_warnings(verdict, self._task.classes, rows, strategy.transition() is not None)
+        return warnings + review_warnings(members, bool(self._checkpoint.refit), bool(self._settings.train.init_from))
 
     def _finish(self) -> Metrics:
         if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last
             self._reach_verdict()
         settings, task, checkpoint, out = self._settings, self._task, self._checkpoint, self._out
-        weights, transition = self._strategy.model_weights(), self._strategy.transition()
+        weights, transition = self._weights(), self._strategy.transition()
         parts = settings.model, task.classes, task.encoding, self._identity.scaling, weights, task.frozen_weights
         SavedModel(*parts, Reading.of(settings.data)).save(out / "model")
         if checkpoint.history[-1]["accuracy"] is None:  # a resume has made an unscored round the last
@@ -212,8 +238,13 @@ class RoundLoop:
         values |= {} if positive is None else {"positive": positive}
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
-        groups = {messages.ARRAYS: self._strategy.final_arrays(), messages.FIRST_WEIGHTS: first}
+        groups = {messages.FIRST_WEIGHTS: first} | ({messages.REFIT: refit} if (refit := self._checkpoint.refit) else {})
+        return pack(values, weights=weights, **groups, **self._for_judging())
+
+    def _for_judging(self) -> dict[str, Tensors]:
+        """Return what a site needs beside the model to judge its labels."""
+        groups = {messages.ARRAYS: self._strategy.final_arrays()}
         if verdict := self._strategy.label_verdict:
             early = self._folder.load_early() if verdict.by_early_model else {}
             groups |= {messages.VERDICT: verdict.for_sites(), messages.EARLY_WEIGHTS: early}
-        return pack(values, weights=weights, **groups)
+        return groups

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from common.refit.result import Refit
 from common.scores.card import FIGURES, Card, positive_class
 from common.settings import Settings
 from server.checkpoints import Checkpoint
 from server.evaluation import confusion_figures, largest_confusions, per_class
+from server.reviews import review_summary, with_audits
 from server.task import Task
 
 Metrics = dict[str, Any]
@@ -31,7 +33,7 @@ def summarise(
     # Some methods learn a matrix from right labels too, and it then shows only their model's mistakes.
     is_shown = transition is not None and any(share for share, _ in estimates)
     label_confusions = largest_confusions(np.asarray(transition), classes, "labelled_as") if is_shown else []
-    positive = positive_class(confusion.sum(1))
+    positive, (audit, sites) = positive_class(confusion.sum(1)), with_audits(sites)
     return {
         "method": settings.method.name,
         "rounds": len(history),
@@ -47,6 +49,8 @@ def summarise(
         "wrong_share": sum(share * rows for share, rows in estimates) / sum(rows for _, rows in estimates)
         if estimates
         else None,
+        "audit": audit,
+        "reviews": review_summary(sites, audit, Refit.of(checkpoint.refit)),
         "details": {
             "warnings": list(warnings),
             "scores": {key: card[key] for key in ("rows", "reliability", "thresholds")},

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
@@ -34,6 +34,16 @@ class Member:
     rows: int
     fingerprint: str
     held_out: int = 0
+    set_aside: int = 0
+    """Audited rows, which are not among `rows`."""
+    trusted: int = 0
+    """The reviewed rows that the refit can learn from."""
+    reviews: str = ""
+    """A fingerprint of which rows are reviewed."""
+
+    @property
+    def all_rows(self) -> int:
+        return self.rows + self.set_aside + self.held_out
 
 
 class Roster:
@@ -45,6 +55,8 @@ class Roster:
         self.is_open = expected is not None
         self.admit: Callable[[Member], str | None] = lambda member: None
         """A last check of a joining site, which returns the reason for a refusal."""
+        self.trusts_reviews = True
+        """Not in a run that was begun before reviews did more than overwrite labels."""
         self._task, self._grid = task, grid
         self._seen: set[int] = set()
         self._hellos: dict[str, int] = {}
@@ -111,6 +123,9 @@ class Roster:
         fault = printable(reply.error.reason) if reply.has_error() else self._fault(name, reply.content)
         if not fault:
             member = Member(name, node, hello["rows"], printable(hello["fingerprint"]), hello["held_out"])
+            if self.trusts_reviews and "reviews" in hello:
+                aside, trusted, reviews = hello["set_aside"], hello["trusted"], printable(hello["reviews"])
+                member = replace(member, rows=member.rows - aside, set_aside=aside, trusted=trusted, reviews=reviews)
             fault = self.admit(member)
         if fault:
             logger.warning("%s cannot join: %s", name, fault)
@@ -122,7 +137,7 @@ class Roster:
         self.members[name] = member
         self.feature_sums[name] = messages.tensors_in(reply.content, messages.ARRAYS)
         if self.is_open:
-            progress_logger.info("%s is in, with %s", name, count(member.rows + member.held_out, "row"))
+            progress_logger.info("%s is in, with %s", name, count(member.all_rows, "row"))
 
     def _fault(self, name: str, content: RecordDict) -> str | None:
         hello = messages.values_in(content)
@@ -141,6 +156,10 @@ class Roster:
         rows, held_out = hello.get("rows"), hello.get("held_out")
         if not (type(rows) is type(held_out) is int and 0 < rows <= _MAX_SITE_ROWS and 0 <= held_out <= _MAX_SITE_ROWS):
             return "it gave no sensible row count"
+        if "reviews" in hello and ReplyForm(counts=("set_aside", "trusted")).fault(content, rows):
+            return "it gave no sensible count of reviewed rows"
+        if "reviews" in hello and hello["set_aside"] == rows:
+            return "it has no row left to train on"
         if "fingerprint" not in hello:
             return "it gave no fingerprint of its data"
         width = self._task.encoding.row_shape[-1:]

@@ -117,7 +117,7 @@ def _by_name(replies: Iterable[tuple[Member, Message | None]]) -> dict[str, Mess
 
 
 def fault_in(form: ReplyForm, member: Member, reply: RecordDict) -> str | None:
-    return form.fault(reply, member.rows + member.held_out)
+    return form.fault(reply, member.all_rows)
 
 
 def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:

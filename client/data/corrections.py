@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,18 +16,29 @@ from common.data.table_files import TABLE_SUFFIXES, read_table
 from common.errors import suggest
 
 EXCLUDED = -2
+QUEUES = ("audit", "next", "suspects")
 _EXCLUDE_WORDS = (EXCLUDE, "exclude")
+
+
+class Corrections(NamedTuple):
+    """By row."""
+
+    decisions: dict[int, int]
+    """The class, or EXCLUDED."""
+    queues: dict[int, str]
+    """Where the row was reviewed, if a file says so."""
 
 
 def read_corrections(
     paths: Sequence[Path], ids: pd.Series, classes: Sequence[str], labels: NameIndex, problems: Problems
-) -> dict[int, int]:
-    """Return the reviewed rows, each with its class or EXCLUDED. Files add up, and a later one wins."""
-    decisions: dict[int, int] = {}
-    finder = _IdFinder(ids)
+) -> Corrections:
+    """Files add up, and a later one wins."""
+    found, finder = Corrections({}, {}), _IdFinder(ids)
     for path in _files(paths, problems):
-        decisions |= _read_file(path, finder, classes, labels, problems)
-    return decisions
+        decisions, queues = _read_file(path, finder, classes, labels, problems)
+        found.decisions.update(decisions)
+        found.queues.update(queues)
+    return found
 
 
 def _files(paths: Sequence[Path], problems: Problems) -> Iterator[Path]:
@@ -43,7 +55,7 @@ def _files(paths: Sequence[Path], problems: Problems) -> Iterator[Path]:
 
 def _read_file(
     path: Path, ids: "_IdFinder", classes: Sequence[str], labels: NameIndex, problems: Problems
-) -> dict[int, int]:
+) -> Corrections:
     table = read_table(path, ("id", "corrected_label"))
     columns = ColumnFinder(table, {}, problems)
     id_cells, label_cells = columns.get("id"), columns.get("corrected_label")
@@ -53,16 +65,16 @@ def _read_file(
             f'{path} has no column "{"id" if id_cells is None else "corrected_label"}". A corrections file needs the '
             "columns id and corrected_label; leave the second empty in rows that nobody has reviewed.",
         )
-        return {}
+        return Corrections({}, {})
     if not (label_cells != "").any():
         problems.warn(
             "no_corrections",
             f"{path} holds no decision, so no review is applied from it. If it should, fill in corrected_label or "
             "save it from review.html again.",
         )
-    decisions: dict[int, int] = {}
-    faults = []
-    for line, (name, label) in enumerate(zip(id_cells, label_cells, strict=True)):
+    found, faults, queue_cells = Corrections({}, {}), [], columns.get("queue")
+    queues = [""] * len(table) if queue_cells is None else queue_cells.map(fold)
+    for line, (name, label, queue) in enumerate(zip(id_cells, label_cells, queues, strict=True)):
         if not label:
             continue
         row, decision = ids.find(name), labels.find(label)
@@ -75,10 +87,12 @@ def _read_file(
             )
         elif decision is None:
             faults.append(f'{table.where(line)}: "{label}" is not a class. {suggest(label, [*classes, EXCLUDE])}')
-        elif decisions.setdefault(row, decision) != decision:
+        elif found.decisions.setdefault(row, decision) != decision:
             faults.append(f'{table.where(line)}: id "{name}" is corrected twice, to different labels. Keep one.')
+        elif queue in QUEUES:  # any other text is from a column of the user's own, which may have that name
+            found.queues[row] = queue
     problems.errors("bad_correction", faults, len(faults))
-    return decisions
+    return found
 
 
 class _IdFinder:

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from client.data.corrections import EXCLUDED, read_corrections
+from client.data.corrections import EXCLUDED, Corrections, read_corrections
 from common.data import numbers
 from common.data.index import RowIndex
 from common.data.names import NameIndex, fold
@@ -36,6 +36,8 @@ class Review:
     excluded: int
     skipped: dict[str, str]
     """The reason, by id."""
+    queues: dict[str, str] = field(default_factory=dict)
+    """Where a row was reviewed, by id, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,9 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
     found = kind.index(path, data, site, problems)
     names = NameIndex(classes, data.label_names.get(site))
     original = _index_labels(found.labels, names)
-    decisions = read_corrections(data.corrections.get(site, []), found.ids, classes, names, problems)
+    corrections = read_corrections(data.corrections.get(site, []), found.ids, classes, names, problems)
     labels = original.copy()
-    labels[list(decisions)] = list(decisions.values())
+    labels[list(corrections.decisions)] = list(corrections.decisions.values())
     _report_unknown(found, found.labels, labels, classes, site, problems)
     _check_ids(found, labels != _BLANK, problems)
     skipped = dict.fromkeys(np.flatnonzero(labels == _BLANK).tolist(), "the label is blank")
@@ -88,7 +90,8 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
     usable = labels >= 0
     usable[list(skipped)] = False
     order = found.ids[usable].sort_values(kind="stable").index.to_numpy()
-    review = _review(found, original, decisions, skipped, classes)
+    reasons = {found.ids.iloc[row] or found.where(row): why for row, why in skipped.items()}
+    review = review_of(found.ids, original, corrections, reasons, classes)
     _report_skipped(path, review, len(order), problems)
     groups = None if site in ("test", "validation") else _read_groups(found, data.group, problems)
     return Labelled(
@@ -160,19 +163,20 @@ def _column(found: RowIndex, key: str, name: str | None) -> pd.Series | None:
     return found.finder.require(name) if name and found.finder else None
 
 
-def _review(
-    found: RowIndex, original: np.ndarray, decisions: dict[int, int], skipped: dict[int, str], classes: Sequence[str]
+def review_of(
+    ids: pd.Series, original: np.ndarray, corrections: Corrections, skipped: dict[str, str], classes: Sequence[str]
 ) -> Review:
+    decisions, queues = corrections
     rows, labels = np.array(list(decisions), int), np.array(list(decisions.values()), int)
     excluded, confirmed = int((labels == EXCLUDED).sum()), int((labels == original[rows]).sum())
     texts = [EXCLUDE if label == EXCLUDED else classes[label] for label in decisions.values()]
-    skipped_ids = found.ids.iloc[list(skipped)]
     return Review(
-        decisions=dict(zip(found.ids.iloc[rows], texts, strict=True)),
+        decisions=dict(zip(ids.iloc[rows], texts, strict=True)),
         corrected=len(rows) - excluded - confirmed,
         confirmed=confirmed,
         excluded=excluded,
-        skipped={name or found.where(row): why for name, (row, why) in zip(skipped_ids, skipped.items(), strict=True)},
+        skipped=skipped,
+        queues=dict(zip(ids.iloc[list(queues)], queues.values(), strict=True)),
     )
 
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from common.data.rows import Rows
 @dataclass(frozen=True)
 class SiteData:
     raw: Rows
-    """With the given labels; a site never sees true ones. The training rows come first, then the held-out ones."""
+    """With the given labels; a site never sees true ones. Training rows come first, and held-out ones last."""
     ids: Sequence[str]
     held_out: int = 0
     features: Rows | None = None
@@ -24,6 +25,8 @@ class SiteData:
     """The table or the folder that the rows came from."""
     review: Review = field(default_factory=lambda: Review({}, 0, 0, 0, {}))
     uncorrected: np.ndarray | None = None
+    set_aside: int = 0
+    """So many audited rows, just before the held-out ones, stay out of the rounds."""
 
     @property
     def labels_before_review(self) -> np.ndarray:
@@ -40,11 +43,16 @@ class SiteData:
 
     @property
     def train(self) -> Rows:
-        return self.rows[: len(self.raw) - self.held_out]
+        return self.rows[: len(self.raw) - self.held_out - self.set_aside]
 
     @property
     def holdout(self) -> Rows:
         return self.rows[len(self.raw) - self.held_out :]
+
+    def take(self, order: np.ndarray) -> Self:
+        features = None if self.features is None else self.features[order]
+        ids, uncorrected = [self.ids[row] for row in order.tolist()], self.labels_before_review[order]
+        return replace(self, raw=self.raw[order], ids=ids, features=features, uncorrected=uncorrected)
 
 
 def hold_out(keys: Sequence[str], share: float) -> np.ndarray:

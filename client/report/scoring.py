@@ -48,7 +48,7 @@ def shared_outputs(visit: Visit) -> Outputs:
     """Use the held-out rows, or the training rows if the site holds out none."""
     data, trained = visit.site.data, len(visit.site.rows)
     if data.held_out:
-        rows = sample_rows(visit, trained + np.arange(data.held_out))
+        rows = sample_rows(visit, trained + data.set_aside + np.arange(data.held_out))
     else:
         rows = sample_rows(visit, np.arange(trained), _MOST_TRAINING_ROWS)
     logits = torch.cat([logits for _, logits in visit.classifier.outputs(data.rows[rows])])

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from client.review.page_rows import write_site_page
+from client.review.queues import next_rows, write_queue
 from client.site import Site
 from common.data.spreadsheet import write_csv
 
@@ -24,6 +25,14 @@ class Judgement:
     """From 0 to 1, if the method ranks by something other than the chances."""
     wrong_share: float | None = None
     """Before any review. 0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
+    sureness: np.ndarray | None = None
+    """Of each row's class, whatever its label, on any scale."""
+
+
+def sureness_of(logits: np.ndarray) -> np.ndarray:
+    """Return the lead of the likeliest class over the next."""
+    top = np.partition(logits, -2, axis=1)
+    return top[:, -1] - top[:, -2]
 
 
 @dataclass(frozen=True)
@@ -33,13 +42,15 @@ class Ranking:
     flagged: np.ndarray
     reviewed: np.ndarray
     wrong_share: float
+    sureness: np.ndarray
 
     @cached_property
     def order(self) -> np.ndarray:
         return np.lexsort((self.reviewed, self.scores))
 
 
-def rank_labels(site: Site, judgement: Judgement) -> Ranking:
+def rank_labels(site: Site, judgement: Judgement, left: Sequence[int] | None = None) -> Ranking:
+    """`left` is an audit's range for the wrong labels that remain. The share is held to it."""
     # A person has looked at these rows, and knows better than the model.
     reviewed = site.data.reviewed
     chances = np.where(reviewed, 1, judgement.chances)
@@ -50,13 +61,15 @@ def rank_labels(site: Site, judgement: Judgement) -> Ranking:
         unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
         corrected = (site.data.labels_before_review != site.data.raw.labels).mean()
         wrong_share = max(0, min(judgement.wrong_share * unreviewed, judgement.wrong_share - corrected))
+        wrong_share = np.clip(wrong_share, *np.divide(left, len(scores))) if left else wrong_share
         suspects = np.flatnonzero(flagged)
         flagged[suspects[np.argsort(scores[suspects], kind="stable")[round(wrong_share * len(scores)) :]]] = False
-    return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share))
+    sureness = np.abs(judgement.chances - 0.5) if judgement.sureness is None else judgement.sureness
+    return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share), sureness)
 
 
 def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = ()) -> None:
-    """Write the list, the review page, and the rows that were skipped."""
+    """Write the three queues, the review page, and the rows that were skipped."""
     data, classes = site.data, site.classes
 
     def lines() -> Iterator[Sequence[object]]:
@@ -71,4 +84,7 @@ def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = (
     (site.out / "skipped.csv").unlink(missing_ok=True)
     if data.review.skipped:
         write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
-    write_site_page(site, ranking, warnings)
+    audit, taught = site.sample.order, next_rows(site, ranking.sureness)
+    write_queue(site, "audit.csv", audit, byte_order_mark=not plain)
+    write_queue(site, "next.csv", taught, byte_order_mark=not plain)
+    write_site_page(site, ranking, warnings, audit, taught, data.review.queues)

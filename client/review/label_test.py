@@ -1,7 +1,7 @@
 """A site's part in the verdict on the labels. Only a K×K table and six numbers leave it."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +9,11 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from client.review.label_issues import Judgement
+from client.review.label_issues import Judgement, sureness_of
 from client.visit import Visit
 from common.noise import evidence
 from common.noise.anchors import pair_table
-from common.noise.evidence import Finding, JudgedRows
+from common.noise.evidence import Account, Finding, JudgedRows
 from common.protocol import messages
 
 _MOST_ROWS_FITTED, _MOST_LOGITS_FITTED = 50_000, 2_000_000
@@ -38,18 +38,31 @@ class LabelTest:
         return messages.pack(vars(fit.finding), arrays={"table": torch.from_numpy(fit.counts).float()})
 
     def judgement(self) -> Judgement:
-        fit = evidence.fit_accounts(self._judged, self._federation)
-        account, share = evidence.conclusion(fit, self._federation)
+        (account, share), parts = self._conclusion, []
+        for part, logits, columns in self._with_columns():
+            chances = account.posterior(logits, columns)[np.arange(len(logits)), self._labels[part]]
+            parts.append((chances, logits.argmax(1), sureness_of(logits)))
+        chances, predicted, sureness = map(np.concatenate, zip(*parts, strict=True))
+        return Judgement(chances, predicted, wrong_share=share, sureness=sureness)
+
+    def accounts(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield blocks of rows, each with the account of them that `label_model_inputs` takes."""
+        account = self._conclusion[0]
+        for part, logits, columns in self._with_columns():
+            yield part, np.stack([account.slope * logits + account.bias, np.log(columns)], dtype=np.float32)
+
+    @cached_property
+    def _conclusion(self) -> tuple[Account, float]:
+        return evidence.conclusion(evidence.fit_accounts(self._judged, self._federation), self._federation)
+
+    def _with_columns(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         own_weights = np.zeros(len(self._labels), np.float32)
         own_weights[:: self._stride] = self._own_weights
-        chances, predicted, done = [], [], 0
+        done = 0
         for logits in [self._sample] if self._stride == 1 else map(_finite, self._blocks(self._visit)):
             part = slice(done, done := done + len(logits))
             rows = JudgedRows(logits, self._labels[part], self._judged.pairs, own_weights[part])
-            columns = evidence.label_columns(rows, account.strength)
-            chances.append(account.posterior(logits, columns)[np.arange(len(logits)), rows.labels])
-            predicted.append(logits.argmax(1))
-        return Judgement(np.concatenate(chances), np.concatenate(predicted), wrong_share=share)
+            yield part, logits, evidence.label_columns(rows, self._conclusion[0].strength)
 
     @cached_property
     def _sample(self) -> np.ndarray:

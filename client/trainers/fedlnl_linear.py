@@ -42,7 +42,7 @@ class SiteRows:
     def _folds(self) -> Tensor:
         site = self._visit.site
         folds = assign_folds((row for block in site.rows.blocks() for row in block.inputs), self._visit.job.seed)
-        return torch.cat([folds, torch.full((site.data.held_out,), FOLDS)])
+        return torch.cat([folds, torch.full((len(site.data.ids) - len(folds),), FOLDS)])
 
     def _blocks(self, rows: np.ndarray, weights: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield features, labels and folds."""

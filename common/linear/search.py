@@ -127,14 +127,14 @@ class Search:
         descents = []
         for each, (prior, penalty) in enumerate(zip(self.priors.tolist(), self.penalties.tolist(), strict=True)):
             solve = geometry.solver(prior, penalty, sums.curvature[each])
-            descents.append(_descent(gradient[each], steps[:, each].double(), changes[:, each].double(), solve))
-        descent = torch.stack(descents)
-        shorter = (_dot(gradient, step).abs() / _dot(gradient, descent).abs().clamp_min(1e-300) / 2).clamp_max(1)
+            descents.append(descent(gradient[each], steps[:, each].double(), changes[:, each].double(), solve))
+        direction = torch.stack(descents)
+        shorter = (_dot(gradient, step).abs() / _dot(gradient, direction).abs().clamp_min(1e-300) / 2).clamp_max(1)
         learned = torch.stack([_matrix_of(each) for each in sums.counts])
         return replace(
             self,
             transitions=learned.where(self.learns[:, None, None] & ~is_first, self.transitions),
-            trial=weights - descent * shorter.masked_fill(kept, 1),
+            trial=weights - direction * shorter.masked_fill(kept, 1),
             weights=weights,
             loss=loss.where(better, self.loss),
             gradient=gradient,
@@ -153,7 +153,7 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum((-2, -1), keepdim=True)
 
 
-def _descent(gradient: Tensor, steps: Tensor, changes: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
+def descent(gradient: Tensor, steps: Tensor, changes: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
     """The two-loop recursion. A step along which the loss did not bend upwards is left out."""
     bends = _dot(steps, changes)
     inverses = torch.where(bends > 1e-9, 1 / bends, 0)

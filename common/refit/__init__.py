@@ -1,0 +1,1 @@
+"""What reviewed rows teach a finished model. docs/refit.md has the reasons."""

@@ -1,0 +1,102 @@
+"""After the last round, the reviewed rows refit the model's last layer. The server sees only sums."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from flwr.app import Message, RecordDict
+from torch import Tensor
+
+from common.devices import using_threads
+from common.models.last_layer import LastLayer
+from common.protocol import messages
+from common.protocol.messages import ARRAYS, Tensors, pack, to_record
+from common.protocol.statistics import ArrayForm, ReplyForm
+from common.refit.adjustment import FOLDS, Adjustments, Sums
+from common.refit.result import Refit, adjusted_width
+from common.refit.search import search
+from server.roster import Member
+from server.send import Send
+from server.totals import Total
+
+logger = logging.getLogger("fedlnl.server")
+
+_PENALTIES = (0.02, 0.08, 0.3, 1.2, 100.0)
+"""Of the label model's weights. With the last, it hardly looks at the row."""
+_LAYER_PENALTY, _MOST_LAYER_PENALTY = 4, 8.0
+"""The first is a multiple of the label model's."""
+_LABEL_MODEL_STEPS, _LAYER_STEPS = 24, 12
+_SITES_AT_ONCE = 20
+
+
+class _SiteLost(Exception):
+    """Losses over other sites cannot be compared, so the search starts again."""
+
+
+class RefitQuery:
+    def __init__(self, sites: Sequence[Member], layer: LastLayer, send: Send) -> None:
+        self.sites, self._layer, self._send = list(sites), layer, send
+        self._classes = layer.classifier.class_count
+        self._width = adjusted_width(layer.width, self._classes)
+
+    def conclude(self, request: RecordDict, accuracy: float | None) -> Refit | None:
+        """`request` has the model and the verdict. Sites that fail are dropped from `sites`."""
+        while any(site.trusted for site in self.sites):
+            try:
+                with using_threads(1):  # so that the last digits do not depend on the number of cores
+                    return self._fit(request, accuracy)
+            except _SiteLost:
+                logger.warning("The refit starts again, without the sites that were left out")
+        return None
+
+    def _fit(self, request: RecordDict, accuracy: float | None) -> Refit:
+        form = ReplyForm({ARRAYS: {"sums": ArrayForm((self._width + 1,), "float64")}}, counts=("taught", "reviewed"))
+        total = self._total(self.sites, messages.MOMENTS, request, form)
+        taught, reviewed = (max(1, int(total.values[name])) for name in form.counts)
+        means = total.arrays[ARRAYS]["sums"] / taught
+        centre, scale = means[:-1].float(), (means[-1] - means[:-1].square().sum()).clamp_min(1e-12).sqrt().float()
+        known = {"centre": centre, "scale": scale[None]}
+
+        ask = partial(self._sums, [site for site in self.sites if site.trusted], messages.LABEL_MODEL, known, 2)
+        penalties = torch.tensor(_PENALTIES).repeat_interleave(FOLDS + 1)
+        found = search(ask, penalties, (self._width, self._classes, 2), reviewed, _LABEL_MODEL_STEPS)
+        scores = found.held_out.view(len(_PENALTIES), -1).sum(1)
+        label_models = found.adjustments.view(len(_PENALTIES), FOLDS + 1, -1)[best := int(scores.argmax())]
+
+        ask = partial(self._sums, self.sites, messages.LAST_LAYER, known | {"label_models": label_models}, 1)
+        penalties = torch.full((FOLDS + 1,), min(_LAYER_PENALTY * _PENALTIES[best], _MOST_LAYER_PENALTY))
+        changes = search(ask, penalties, (self._width, self._classes, 1), taught, _LAYER_STEPS).adjustments
+        before = self._layer.read(messages.tensors_in(request, messages.WEIGHTS))
+        return Refit(
+            **known,
+            label_models=label_models,
+            layers=_folded(before, Adjustments.of(changes, self._width, self._classes), centre, scale),
+            layer_before=before,
+            rows=torch.tensor([reviewed]),
+            pattern_gain=(scores[best] - scores[-1])[None],
+            accuracy_before=torch.tensor([torch.nan if accuracy is None else accuracy], dtype=torch.float64),
+        )
+
+    def _sums(self, sites: Sequence[Member], kind: str, known: Tensors, terms: int, adjustments: Tensor) -> Sums:
+        by_fit = ArrayForm((len(adjustments),), "float64")
+        forms = by_fit, ArrayForm(tuple(adjustments.shape)), by_fit, ArrayForm((terms,), low=0)
+        request = pack(**{messages.REFIT: to_record(known | {"adjustments": adjustments})})
+        total = self._total(sites, kind, request, ReplyForm({ARRAYS: dict(zip(Sums._fields, forms, strict=True))}))
+        return Sums(**total.arrays[ARRAYS])
+
+    def _total(self, sites: Sequence[Member], kind: str, request: RecordDict, form: ReplyForm) -> Total:
+        requests = [Message(RecordDict(dict(request)), site.node_id, kind) for site in sites]
+        total = self._send.total(requests, form, required=False, at_once=_SITES_AT_ONCE)
+        if lost := {site.name for site in sites} - total.sites.keys():
+            self.sites = [site for site in self.sites if site.name not in lost]
+            raise _SiteLost
+        return total
+
+
+def _folded(layer: Tensor, changes: Adjustments, centre: Tensor, scale: Tensor) -> Tensor:
+    """Return the (C, D + 1, K) layers whose logits are the adjusted ones."""
+    layers = (1 + changes.factors[:, :, None]) * layer
+    layers[:, : len(centre)] += changes.weights / scale
+    layers[:, -1] += changes.bias - centre @ changes.weights / scale
+    return layers
