@@ -1,4 +1,4 @@
-// The dialog that finds one class among thousands.
+// Finds one class among thousands. It is not modal, so the reviewer can still see and scroll the row.
 
 // Letter case and accents make no difference.
 const searchable = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
@@ -10,24 +10,40 @@ class Chooser {
     this.input = dialog.querySelector("#filter");
     this.list = dialog.querySelector("#options");
     this.entries = classes.map((name, index) => {
-      const option = Object.assign(document.createElement("li"), { id: `option-${index}`, textContent: name });
+      const option = Object.assign(element("li", name), { id: `option-${index}` });
       option.setAttribute("role", "option");
       option.addEventListener("click", () => this.choose(name));
       return { name, option, text: searchable(name) };
     });
     this.input.addEventListener("input", () => this.filter());
-    this.input.addEventListener("keydown", (event) => this.press(event));
-    dialog.querySelector("#cancel").addEventListener("click", () => dialog.close());
+    dialog.querySelector("#cancel").addEventListener("click", () => this.close());
+  }
+
+  get isOpen() {
+    return !this.dialog.hidden;
   }
 
   open() {
+    this.opener = document.activeElement;
     this.input.value = "";
-    this.dialog.showModal();
+    this.dialog.hidden = false;
+    byId("actions").inert = true;
     this.filter();
+    // An on-screen keyboard would push the row out of view.
+    (matchMedia("(pointer: coarse)").matches ? this.list : this.input).focus();
+  }
+
+  close() {
+    if (!this.isOpen) return;
+    this.dialog.hidden = true;
+    byId("actions").inert = false;
+    // Or the hidden field would keep the focus.
+    document.activeElement.blur();
+    this.opener.focus({ preventScroll: true });
   }
 
   choose(name) {
-    this.dialog.close();
+    this.close();
     this.onChoice(name);
   }
 
@@ -56,11 +72,15 @@ class Chooser {
     this.input.setAttribute("aria-activedescendant", this.active?.option.id ?? "");
   }
 
+  // Takes all keys while the chooser is open, wherever a click has left the focus.
   press(event) {
+    if (event.isComposing || event.ctrlKey || event.metaKey) return;
+    if (["Enter", " "].includes(event.key) && event.target.closest("button")) return;
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 }[event.key];
-    if (event.isComposing || !(step || event.key === "Enter")) return;
-    event.preventDefault();
     if (step) this.highlight(this.position + step);
-    else if (this.active) this.choose(this.active.name);
+    else if (event.key === "Escape") this.close();
+    else if (event.key === "Enter") this.active && this.choose(this.active.name);
+    else return ["Tab", "Shift"].includes(event.key) || this.input.focus();
+    event.preventDefault();
   }
 }

@@ -10,9 +10,14 @@ function quote(text) {
   return /[",;|\t\r\n]|^ | $/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-function downloadCorrections(fileName, corrections) {
-  const lines = [["id", "corrected_label"], ...corrections].map((cells) => cells.map(protect).map(quote).join(","));
+// Each correction is an id, a label and a queue, which is empty if an earlier file did not name it.
+function correctionsText(corrections) {
+  const lines = [["id", "corrected_label", "queue"], ...corrections];
+  return lines.map((cells) => `${cells.map(protect).map(quote).join(",")}\r\n`).join("");
+}
+
+function download(fileName, text) {
   // Without the byte-order mark, Excel does not read the file as UTF-8.
-  const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv;charset=utf-8" });
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: fileName }).click();
+  const file = new Blob(["\ufeff", text], { type: "text/csv;charset=utf-8" });
+  Object.assign(element("a"), { href: URL.createObjectURL(file), download: fileName }).click();
 }

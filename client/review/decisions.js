@@ -4,40 +4,40 @@
 const UNDO_LIMIT = 2000;
 
 class Decisions {
-  constructor(key, rowCount, labels) {
-    this.key = key;
-    this.labels = labels;
+  constructor({ storageKey, suspectsKey, rows, classes, exclude }) {
+    this.keys = [storageKey, suspectsKey];
+    this.rows = rows;
+    this.labels = [...classes, exclude];
     this.remembered = true;
-    // A choice is a position in `labels`, or null. `saved` is the choices as they were last downloaded.
-    this.state = { choices: Array(rowCount).fill(null), saved: Array(rowCount).fill(null), history: [], row: 0 };
     this.load();
   }
 
+  // A page with suspects only has stored fewer rows and fields. Its rows are the first of ours.
   load() {
+    let stored;
     try {
-      const stored = JSON.parse(localStorage.getItem(this.key));
-      const rowCount = this.state.choices.length;
-      if (stored?.choices.length === rowCount && stored.saved.length === rowCount) this.state = stored;
+      stored = JSON.parse(this.keys.map((key) => localStorage.getItem(key)).find(Boolean) ?? null);
     } catch {
       // Storage is blocked or damaged. Storing finds out which.
     }
+    const byRow = (values, otherwise = null) => this.rows.map((_, row) => values?.[row] ?? otherwise);
+    this.state = {
+      // A choice is a position in `labels`, or null. `saved` is the choices as they were last downloaded.
+      choices: byRow(stored?.choices),
+      saved: byRow(stored?.saved),
+      origins: byRow(stored?.origins, "suspects"),
+      steps: stored?.steps ?? [],
+      view: stored?.view ?? { places: { suspects: stored?.row } },
+    };
   }
 
   store() {
     try {
-      localStorage.setItem(this.key, JSON.stringify(this.state));
+      localStorage.setItem(this.keys[0], JSON.stringify(this.state));
       this.remembered = true;
     } catch {
       this.remembered = false;
     }
-  }
-
-  get row() {
-    return this.state.row;
-  }
-
-  set row(row) {
-    this.state.row = Math.max(0, Math.min(row, this.state.choices.length - 1));
   }
 
   get count() {
@@ -48,32 +48,45 @@ class Decisions {
     return this.state.choices.filter((choice, row) => choice !== this.state.saved[row]).length;
   }
 
+  has(row) {
+    return this.label(row) !== null;
+  }
+
   label(row) {
     return this.labels[this.state.choices[row]] ?? null;
   }
 
-  // A label of null leaves the current row undecided.
-  decide(label) {
-    if (label === this.label(this.row)) return;
-    const { choices, history } = this.state;
-    history.push([this.row, choices[this.row]]);
-    if (history.length > UNDO_LIMIT) history.shift();
-    choices[this.row] = label === null ? null : this.labels.indexOf(label);
+  // The queue in which the row was decided.
+  origin(row) {
+    return this.state.origins[row];
   }
 
-  // Goes back to the row as well. Returns false if there was nothing to undo.
+  outcome(row) {
+    const label = this.label(row);
+    if (label === null) return { kind: "undecided", text: "" };
+    if (label === this.labels.at(-1)) return { kind: "excluded", text: "excluded" };
+    if (label === this.rows[row].given) return { kind: "kept", text: `kept as ${label}` };
+    return { kind: "changed", text: `changed to ${label}` };
+  }
+
+  // A label of null leaves the row undecided. A repeated decision is a step too, or Undo would skip it.
+  decide(row, label, queue) {
+    const { choices, origins, steps } = this.state;
+    steps.push({ row, queue, choice: choices[row], origin: origins[row] });
+    if (steps.length > UNDO_LIMIT) steps.shift();
+    if (label === this.label(row)) return;
+    choices[row] = label === null ? null : this.labels.indexOf(label);
+    origins[row] = queue;
+  }
+
+  // Returns the step that was taken back, if there was one.
   undo() {
-    const last = this.state.history.pop();
-    if (!last) return false;
-    this.row = last[0];
-    this.state.choices[this.row] = last[1];
-    return true;
-  }
-
-  // Wraps around at the end. Returns -1 once every row is decided.
-  nextUndecided() {
-    const later = this.state.choices.indexOf(null, this.row + 1);
-    return later >= 0 ? later : this.state.choices.indexOf(null);
+    const step = this.state.steps.pop();
+    if (step) {
+      this.state.choices[step.row] = step.choice;
+      this.state.origins[step.row] = step.origin;
+    }
+    return step;
   }
 
   markSaved() {

@@ -15,7 +15,8 @@ from common.wording import share_sentence
 
 _TEMPLATE = Path(__file__).with_name("review.html")
 # Joined into one script, in this order.
-_SCRIPTS = [_TEMPLATE.with_name(f"{name}.js") for name in ("decisions", "corrections", "chooser", "review")]
+_PARTS = "dom", "repeats", "decisions", "queues", "corrections", "chooser", "card", "list", "review"
+_SCRIPTS = [_TEMPLATE.with_name(f"{name}.js") for name in _PARTS]
 
 
 class PageRow(NamedTuple):
@@ -51,9 +52,8 @@ def write_review_page(
     offered = {"audit": audit, "next": next_rows, "suspects": suspects}
     columns = list(dict.fromkeys(column for row in listed for column in _cells(row.preview)))
     data = {
-        # A browser may give all local files one storage, so the key tells this page's decisions from any other's.
-        "storageKey": "fedlnl-review-" + _digest(str(path.resolve()), site, list(classes), _identities(suspects)),
-        "listing": _digest(_identities(listed)),
+        "storageKey": _storage_key(path, site, classes, listed),
+        "suspectsKey": _storage_key(path, site, classes, suspects),
         "fileName": "corrections-" + re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", site) + ".csv",
         "exclude": EXCLUDE,
         "classes": list(classes),
@@ -64,10 +64,8 @@ def write_review_page(
         "earlier": [(name, label, (queues or {}).get(name) or "") for name, label in earlier.items()],
     }
     share = "" if wrong_share is None else share_sentence(wrong_share)
-    html = render(
-        _TEMPLATE, *_SCRIPTS, site=site, rows=rows, flagged=flagged, data=data, share=share, warnings=warnings
-    )
-    write_page(path, html)
+    totals = {"rows": rows, "flagged": flagged, "share": share, "warnings": warnings}
+    write_page(path, render(_TEMPLATE, *_SCRIPTS, site=site, data=data, longest=max(classes, key=len), **totals))
 
 
 def _entry(row: PageRow, columns: Sequence[str]) -> dict[str, Any]:
@@ -98,9 +96,8 @@ def _data_url(picture: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
-def _identities(rows: Sequence[PageRow]) -> list[tuple[str, str, str]]:
-    return [(row.id, row.given, row.predicted) for row in rows]
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+def _storage_key(path: Path, site: str, classes: Sequence[str], rows: Sequence[PageRow]) -> str:
+    """A browser may give all local files one storage, so the key tells this page's decisions from any other's."""
+    listed = [(row.id, row.given, row.predicted) for row in rows]
+    identity = json.dumps([str(path.resolve()), site, list(classes), listed])
+    return f"fedlnl-review-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"

@@ -1,34 +1,9 @@
-import csv
-import io
-
-from PIL import Image
 from playwright.sync_api import expect
+from review_page import ROWS, open_page, picture, press, save
 
-from client.review.page import PageRow, write_review_page
+from client.review.page import PageRow
 from common.data.spreadsheet import EXCLUDE, protect
 from common.kinds.base import Preview
-
-CLASSES = ["bobcat", "cattle", "cat", "dog", "Émeu"]
-SUSPECTS = [PageRow(f"00{row}", "dog", "bobcat", row / 10, True) for row in range(6)]
-
-
-def open_page(page, path, suspects=SUSPECTS, classes=CLASSES, site="north", earlier=None):
-    write_review_page(path, site, classes, suspects, 1234, 56, earlier or {})
-    page.goto(path.as_uri())
-
-
-def press(page, keys):
-    for key in keys.split():
-        page.keyboard.press(key)
-
-
-def save(page, name="corrections-north.csv"):
-    with page.expect_download() as download:
-        press(page, "s")
-    assert download.value.suggested_filename == name
-    text = download.value.path().read_bytes().decode()
-    assert text.startswith("\ufeffid,corrected_label\r\n")
-    return [tuple(cells) for cells in csv.reader(io.StringIO(text, newline=""))][1:]
 
 
 def test_keyboard_decisions_are_saved_with_the_earlier_ones(page, tmp_path):
@@ -50,10 +25,6 @@ def test_keyboard_decisions_are_saved_with_the_earlier_ones(page, tmp_path):
 
 
 def test_the_mouse_works_with_pictures_and_many_classes(page, tmp_path):
-    def picture(kind):
-        Image.new("RGB", (8, 8), "red").save(file := io.BytesIO(), kind)
-        return file.getvalue()
-
     suspects = [PageRow(kind, "class 0", "class 1", 0.1, True, Preview(picture(kind))) for kind in ("PNG", "JPEG")]
     open_page(page, tmp_path / "review.html", suspects, [f"class {number}" for number in range(2000)])
     for row in (0, 1):
@@ -62,6 +33,7 @@ def test_the_mouse_works_with_pictures_and_many_classes(page, tmp_path):
         assert page.locator("#picture").bounding_box()["width"] >= 200
     page.click("#choose")
     page.fill("#filter", "199")
+    page.wait_for_timeout(500)  # or the click may count as the second of a double click
     page.get_by_role("option", name="class 1999").click()
     assert save(page) == [("JPEG", "class 1999")]
 
@@ -92,7 +64,7 @@ def test_decisions_outlive_a_reload_and_stay_with_their_page(page, tmp_path):
     open_page(page, tmp_path / "second" / "review.html")
     assert len(warnings) == 1
     expect(page.locator("#progress-text")).to_have_text("0 of 6 decided")
-    open_page(page, tmp_path / "first" / "review.html", SUSPECTS[::-1])
+    open_page(page, tmp_path / "first" / "review.html", ROWS[::-1])
     expect(page.locator("#progress-text")).to_have_text("0 of 6 decided")
 
 
@@ -102,6 +74,11 @@ def test_review_works_without_storage(page, tmp_path):
     expect(page.locator("#no-storage")).to_be_visible()
     press(page, "a")
     assert save(page) == [("000", "bobcat")]
+    # The download may have failed, and then this page has the only copy.
+    warnings = []
+    page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.accept()))
+    page.reload()
+    assert warnings == ["beforeunload"]
 
 
 def test_a_page_without_suspects_still_saves_the_earlier_corrections(page, tmp_path):
