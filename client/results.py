@@ -45,7 +45,7 @@ def write_site_results(visit: Visit) -> RecordDict:
         visit.classifier.network.load_state_dict(judge)
     judgement = refitted.informed(trainer.judge(visit), trainer.judging_logits) if refitted else trainer.judge(visit)
     ranking, warnings = rank_labels(site, judgement, audited and audited["wrong_left_range"]), _warnings(visit)
-    write_label_issues(site, ranking, warnings)
+    write_label_issues(site, ranking, warnings, audited)
     positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None
     card, tally = score_site(visit, outputs, positive)
     estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}

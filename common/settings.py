@@ -62,7 +62,7 @@ class DataSettings(Section):
     """Rows with labels that you trust, to score the model on."""
     validation: Annotated[Path | None, For(*_OWN_FILES)] = None
     """Rows with labels that you trust, which a method at the server may use."""
-    corrections: Annotated[dict[str, list[Path]], For(*_OWN_FILES)] = {}
+    corrections: dict[str, list[Path]] = {}
     """For each site, a [corrections file](review.md), a list of them or a folder."""
     holdout: Annotated[float, Field(gt=0, le=0.5), For(*_OWN_FILES), Mark.AT_SITES] = 0.1
     """The share of rows that each site holds out when there is no test set."""
@@ -99,7 +99,8 @@ class DataSettings(Section):
             raise ValueError("Two names in data.sites differ only in letter case. Rename one.")
         if self.sites and self.path:
             raise ValueError("data.path is one data set to split, and data.sites is data that is split. Give one.")
-        for key, others in (("corrections", []), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
+        made_up = () if self.sites else self.corrections  # a scenario checks the names of its own sites
+        for key, others in (("corrections", made_up), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')

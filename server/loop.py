@@ -238,7 +238,9 @@ class RoundLoop:
         values |= {} if positive is None else {"positive": positive}
         # A site that trains alone may start from a pretrained backbone, but not from what a federation has learned.
         first = self._task.first_weights if values["train_alone"] and not settings.train.init_from else {}
-        groups = {messages.FIRST_WEIGHTS: first} | ({messages.REFIT: refit} if (refit := self._checkpoint.refit) else {})
+        groups = {messages.FIRST_WEIGHTS: first} | (
+            {messages.REFIT: refit} if (refit := self._checkpoint.refit) else {}
+        )
         return pack(values, weights=weights, **groups, **self._for_judging())
 
     def _for_judging(self) -> dict[str, Tensors]:

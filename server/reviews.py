@@ -47,7 +47,9 @@ def with_audits(sites: Mapping[str, Record]) -> tuple[Record | None, dict[str, R
 
 
 def review_summary(sites: Mapping[str, Record], audited: Record | None, refit: Refit | None) -> Record | None:
-    counts = {key: int(sum(site[key] or 0 for site in sites.values())) for key in ("corrected", "confirmed", "excluded")}
+    counts = {
+        key: int(sum(site[key] or 0 for site in sites.values())) for key in ("corrected", "confirmed", "excluded")
+    }
     if not any(counts.values()):
         return None
     rows, before = int(refit.rows) if refit else 0, refit.accuracy_before if refit else None

@@ -8,6 +8,7 @@ from common import wording
 from common.errors import count
 from common.files import FORMAT_VERSION
 from common.pages import render, write_page
+from common.review_wording import review_lines
 
 Findings = dict[str, Any]
 
@@ -18,21 +19,23 @@ _TEMPLATE = Path(__file__).with_name("report.html")
 def write_site_report(out: Path, findings: Findings) -> None:
     write_page(out / FINDINGS, json.dumps({"format_version": FORMAT_VERSION, **findings}) + "\n")
     sentences = {"which_rows": _which_rows(findings), "verdict": _verdict(findings)}
-    write_page(out / "report.html", render(_TEMPLATE, **findings | sentences))
+    lines = review_lines(findings, findings["rows"])
+    write_page(out / "report.html", render(_TEMPLATE, **findings | sentences, review_lines=lines))
 
 
 def closing_lines(findings: Findings) -> list[str]:
     card = findings["scores"]
     scores = ", ".join(wording.score_phrase(name, card) for name in wording.leading_scores(card)[:3])
+    by_labels = [wording.share_sentence(findings["wrong_share"]), wording.LABELS_ALONE]
     return [
         f"{wording.capital(scores)}.",
         *([wording.majority_sentence(card["majority_accuracy"])] if card["imbalanced"] else []),
         _which_rows(findings),
         _verdict(findings),
         "",
-        f"{findings['flagged']:,} of {count(findings['rows'], 'label')} are flagged for review. "
-        + wording.share_sentence(findings["wrong_share"]),
-        wording.LABELS_ALONE,
+        f"{findings['flagged']:,} of {count(findings['rows'], 'label')} are flagged for review.",
+        *([] if findings.get("audit") else by_labels),
+        *review_lines(findings, findings["rows"]),
         *(f"Warning: {warning}" for warning in findings["warnings"]),
     ]
 

@@ -1,8 +1,9 @@
 """A site's labels, ranked from the most suspect. The list and its review page stay at the site."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,9 @@ def rank_labels(site: Site, judgement: Judgement, left: Sequence[int] | None = N
     return Ranking(scores, judgement.predicted, flagged, reviewed, float(wrong_share), sureness)
 
 
-def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = ()) -> None:
+def write_label_issues(
+    site: Site, ranking: Ranking, warnings: Sequence[str] = (), audited: Mapping[str, Any] | None = None
+) -> None:
     """Write the three queues, the review page, and the rows that were skipped."""
     data, classes = site.data, site.classes
 
@@ -87,4 +90,4 @@ def write_label_issues(site: Site, ranking: Ranking, warnings: Sequence[str] = (
     audit, taught = site.sample.order, next_rows(site, ranking.sureness)
     write_queue(site, "audit.csv", audit, byte_order_mark=not plain)
     write_queue(site, "next.csv", taught, byte_order_mark=not plain)
-    write_site_page(site, ranking, warnings, audit, taught, data.review.queues)
+    write_site_page(site, ranking, warnings, audit, taught, data.review.queues, audited)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from common.data.spreadsheet import EXCLUDE
 from common.kinds.base import Preview
 from common.pages import render, write_page
-from common.wording import share_sentence
+from common.review_wording import left_sentence
+from common.wording import LABELS_ALONE, share_sentence
 
 _TEMPLATE = Path(__file__).with_name("review.html")
 # Joined into one script, in this order.
@@ -42,10 +44,13 @@ def write_review_page(
     audit: Sequence[PageRow] = (),
     next_rows: Sequence[PageRow] = (),
     queues: Mapping[str, str] | None = None,
+    audited: Mapping[str, Any] | None = None,
+    run: Path | None = None,
 ) -> None:
     """`rows` and `flagged` are the site's totals.
 
-    `earlier` holds the corrections that the run has applied, and `queues` where they were made, both by id.
+    `earlier` holds the corrections that the run has applied, and `queues` where they were made, both by id. `audited`
+    has an audit's figures. `run` is a rehearsal's folder, and None at a real site.
     """
     listed = list({row.id: row for row in (*suspects, *audit, *next_rows)}.values())
     places = {row.id: place for place, row in enumerate(listed)}
@@ -63,8 +68,15 @@ def write_review_page(
         # Lists, because an object would reorder ids that look like numbers.
         "earlier": [(name, label, (queues or {}).get(name) or "") for name, label in earlier.items()],
     }
-    share = "" if wrong_share is None else share_sentence(wrong_share)
-    totals = {"rows": rows, "flagged": flagged, "share": share, "warnings": warnings}
+    by_labels = LABELS_ALONE if wrong_share is None else f"{share_sentence(wrong_share)} {LABELS_ALONE}"
+    share = left_sentence(audited) if audited else by_labels
+    totals = {
+        "rows": rows,
+        "flagged": flagged,
+        "share": share,
+        "warnings": warnings,
+        "run": run and shlex.quote(str(run)),
+    }
     write_page(path, render(_TEMPLATE, *_SCRIPTS, site=site, data=data, longest=max(classes, key=len), **totals))
 
 

@@ -1,7 +1,7 @@
 """Choose the start of each queue for the review page, and fetch those rows' previews."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -36,6 +36,7 @@ def write_site_page(
     audit: Order = (),
     next_rows: Order = (),
     queues: Mapping[str, str] | None = None,
+    audited: Mapping[str, Any] | None = None,
 ) -> None:
     """The orders may be whole, with reviewed rows. `queues` says where earlier reviews were made, by id."""
     data, flagged = site.data, int(ranking.flagged.sum())
@@ -45,8 +46,8 @@ def write_site_page(
         return rows[~data.reviewed[rows]][:most].tolist()
 
     suspects = start(ranking.order, min(flagged + _UNFLAGGED_SUSPECTS, _MOST_SUSPECTS))
-    audited, taught = start(audit, _MOST_IN_OTHER_QUEUES), start(next_rows, _MOST_IN_OTHER_QUEUES)
-    shown = _page_rows(site, ranking, list(dict.fromkeys(suspects + audited + taught)))
+    sampled, taught = start(audit, _MOST_IN_OTHER_QUEUES), start(next_rows, _MOST_IN_OTHER_QUEUES)
+    shown = _page_rows(site, ranking, list(dict.fromkeys(suspects + sampled + taught)))
     write_review_page(
         site.out / "review.html",
         site.name,
@@ -57,9 +58,11 @@ def write_site_page(
         data.review.decisions,
         ranking.wrong_share,
         warnings,
-        audit=[shown[row] for row in audited],
+        audit=[shown[row] for row in sampled],
         next_rows=[shown[row] for row in taught],
         queues=queues,
+        audited=audited,
+        run=None if site.keeps_model else site.out.parent.parent,
     )
 
 

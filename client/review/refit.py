@@ -64,7 +64,10 @@ def label_model_sums(site: Site, request: RecordDict) -> RecordDict:
     """Over the trusted rows, of how well each candidate predicts their reviews."""
 
     def sums(rows: Tensors, asked: Tensors) -> Sums:
-        inputs, targets = label_model_inputs(rows["features"], rows["account"]), one_hot(rows["labels"], len(site.classes))
+        inputs, targets = (
+            label_model_inputs(rows["features"], rows["account"]),
+            one_hot(rows["labels"], len(site.classes)),
+        )
         return sum_rows(asked["adjustments"], inputs, targets.float(), rows["folds"])
 
     return _add_up(site, request, "reviewed", sums)

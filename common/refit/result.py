@@ -47,7 +47,9 @@ class Refit:
     """NaN if it is not known."""
 
     def tensors(self) -> Tensors:
-        return {field.name: getattr(self, field.name).clone(memory_format=torch.contiguous_format) for field in fields(self)}
+        return {
+            field.name: getattr(self, field.name).clone(memory_format=torch.contiguous_format) for field in fields(self)
+        }
 
     @classmethod
     def of(cls, tensors: Tensors) -> Self | None:

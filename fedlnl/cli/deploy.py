@@ -107,7 +107,9 @@ def site(
     corrections: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="May be repeated, or a folder.")
     ] = None,
-    stay: Annotated[bool, typer.Option("--stay", help="Serve one job after another.")] = False,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Serve one job after another, reading new corrections for each.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go; by default runs/<site>.")] = None,
 ) -> None:
     """\b
@@ -125,7 +127,9 @@ def site(
         folder = run_site(bundle, data, corrections or [], from_words(overrides or []), out, stay)
     print(f"Done. Files in {folder}:")
     print("  report.html       how the model does here, and what this site gained")
-    print("  review.html       the suspect labels, to go through in a browser")
+    print("  review.html       the rows to review, in a browser")
+    print("  audit.csv         rows in a random order, whose review measures the labels and the model")
+    print("  next.csv          the rows whose review would teach the model most")
     print("  label_issues.csv  every label, the most suspect first")
     print("  model/            the final model, for `fedlnl predict`")
     print("  sent.jsonl        all that this site sent")

@@ -9,7 +9,7 @@ import typer.core
 
 import fedlnl
 from fedlnl.cli import deploy, onboarding, results, sweeps
-from fedlnl.cli.train import train
+from fedlnl.cli.train import apply, train
 from fedlnl.shadowing import check_packages
 
 # Typer escapes `[required]` for Rich wherever Rich is installed, even in plain help.
@@ -22,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(short_help="Train a classifier across sites; the same command again resumes.")(train)
+app.command(short_help="Train a finished run again with reviews, and say what they changed.")(apply)
 app.command(short_help="Train every combination of some settings; the same command again resumes.")(sweeps.sweep)
 app.command(short_help="Compare a sweep's methods: mean, sd and n over seeds.")(sweeps.table)
 app.command(short_help="Draft a config from the sites' data, or from their profiles.")(onboarding.init)

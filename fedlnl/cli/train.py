@@ -46,3 +46,30 @@ def train(
         with preforked_host():
             run = api.train(*overrides or [], config=config, out=out)
     print(json.dumps(run.summary, indent=2) if as_json else closing_summary(run.summary, run.folder))
+
+
+def apply(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    files: Annotated[list[str], typer.Argument(metavar="[SITE=]FILE...", help="Corrections files.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new run folder; by default beside RUN.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone on standard output.")] = False,
+) -> None:
+    """\b
+    Examples:
+      fedlnl apply runs/photos ~/Downloads/corrections-north.csv
+      fedlnl apply runs/photos north=checked.xlsx south=audit.csv --out runs/second
+
+    Train a finished run again with these reviews, and with those that it had, and say what they changed. The earlier
+    run is kept. A file that review.html saved needs no SITE.
+    """
+    with resumable():
+        with importing_quickly():
+            from fedlnl.applying import apply_reviews
+            from fedlnl.reports.closing import closing_summary
+            from fedlnl.supervision.host import preforked_host
+            from fedlnl.supervision.malloc import keep_freed_memory
+
+        keep_freed_memory()
+        with preforked_host():
+            new = apply_reviews(run, files, out)
+    print(json.dumps(new.summary, indent=2) if as_json else closing_summary(new.summary, new.folder))

@@ -7,7 +7,7 @@ import numpy as np
 
 from client.data.labelled import read_checked
 from client.data.site_data import SiteData, hold_out
-from common.errors import InputError
+from common.errors import InputError, suggest
 from common.kinds import FILE_KINDS, encoding_of
 from common.seeds import generator
 from common.settings import DataSettings, Settings
@@ -16,6 +16,7 @@ from fedlnl.datasets.clothing1m import read_clothing1m
 from fedlnl.datasets.dataset import Dataset, read_arrays
 from fedlnl.datasets.noise import apply_noise, without_last_classes
 from fedlnl.datasets.partitions import partition
+from fedlnl.datasets.reviews import with_corrections
 from server.task import Task
 
 _VALIDATION_ROWS = 100
@@ -32,6 +33,8 @@ class Truth:
     site_rows: dict[str, np.ndarray]
     damaged: np.ndarray
     """Whether the scenario changed a row's input."""
+    reviewed: np.ndarray | None = None
+    """The given labels after the sites' corrections, if they have any."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ def build_scenario(settings: Settings) -> Federation:
         name: SiteData(corrupted.rows[rows], [ids[row] for row in rows.tolist()], source=source)
         for name, rows in site_rows.items()
     }
+    for name, paths in data.corrections.items():
+        if name not in sites:
+            raise InputError(f'data.corrections.{name}: there is no site "{name}". {suggest(name, sites)}')
+        sites[name] = with_corrections(sites[name], paths, dataset.classes)
     validation = dataset.validation or dataset.train[aside]
     if data.validation:
         validation = read_checked(data.validation, data, "validation").rows
@@ -78,6 +85,9 @@ def build_scenario(settings: Settings) -> Federation:
     if not dataset.labels_are_true:
         return Federation(task, sites)
     truth = Truth(corrupted.true, corrupted.rows.labels, ids, site_rows, corrupted.damaged)
+    if data.corrections:
+        by_id = {name: label for site in sites.values() for name, label in zip(site.ids, site.raw.labels, strict=True)}
+        truth = replace(truth, reviewed=np.array([by_id.get(*each) for each in zip(ids, truth.given, strict=True)]))
     return Federation(replace(task, known_transition=corrupted.transition), sites, truth)
 
 

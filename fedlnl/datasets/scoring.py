@@ -36,7 +36,8 @@ def _score_run(out: Path, truth: Truth, classes: Sequence[str], finished: Sequen
         present = np.intersect1d(truth.labels[rows], range(len(classes)))
         scores["transition_error"] = transition_error(torch.tensor(learned[present]), torch.tensor(realised[present]))
     ids, label_scores = _read_label_scores(out, finished, truth.ids)
-    if len(set((bad := (wrong | truth.damaged)[ids]).tolist())) == 2:
+    still_wrong = wrong if truth.reviewed is None else truth.labels != truth.reviewed
+    if len(set((bad := (still_wrong | truth.damaged)[ids]).tolist())) == 2:
         scores["label_auroc"], scores["label_average_precision"] = ranking_quality(bad, label_scores)
     if truth.damaged.any():
         scores["damaged_share"] = float(truth.damaged[rows].mean())

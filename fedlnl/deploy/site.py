@@ -35,7 +35,8 @@ from fedlnl.transport.node import App, Dialler, answer, deliver, requests_from
 
 logger = logging.getLogger("fedlnl.site")
 
-_RESULTS = ("model", "label_issues.csv", "review.html", "report.html", FINDINGS, "skipped.csv")
+_RESULTS = ("model", "label_issues.csv", "audit.csv", "next.csv", "review.html", "report.html", FINDINGS, "skipped.csv")
+_DROPPED_IN = "corrections*.csv"
 _RETRY_SECONDS = 2
 
 
@@ -51,17 +52,30 @@ def run_site(
     name, dialler = bundle.facts["name"], bundle.dialler()
     if others := overrides.keys() - {"device", "threads"}:
         raise InputError(f"A site sets only device and threads. {min(others)} is for the coordinator to set.")
-    own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": list(corrections) or None})
-    settings, out = resolve_settings(overrides | own, folder / CONFIG), out or Path("runs") / name
+    out = out or Path("runs") / name
+
+    def load_app() -> App:
+        files = _corrections_now(corrections, out) if stay else list(corrections)
+        own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": files or None})
+        return _load_app(bundle, resolve_settings(overrides | own, folder / CONFIG), out)
+
     with showing_notices(progress=True):
-        app = _load_app(bundle, settings, out)
+        app = load_app()
         keep_freed_memory()
         with lock_folder(out, holder="site"), logging_to(out / "site.log"):
             _serve(dialler, lambda: app, out, stay)
             while stay:
                 # The data and the corrections are read again once the next job's server answers.
-                _serve(dialler, cache(lambda: _load_app(bundle, settings, out)), out, stay)
+                _serve(dialler, cache(load_app), out, stay)
     return out
+
+
+def _corrections_now(named: Sequence[Path], out: Path) -> list[Path]:
+    """A site that stays may be started before its first review, so its files come and go."""
+    for path in named:
+        if not path.exists():
+            logger.warning("%s does not exist yet, so no review is applied from it. The next job looks again.", path)
+    return [*filter(Path.exists, named), *sorted(out.glob(_DROPPED_IN), key=lambda path: path.stat().st_mtime_ns)]
 
 
 def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
@@ -102,7 +116,7 @@ def _serve(dialler: Dialler, app: Callable[[], App], out: Path, stay: bool) -> N
                 over = True
                 if stay:
                     # Dialling again at once would only bring the same job's end again.
-                    progress_logger.info("Staying for the next job")
+                    progress_logger.info("Staying for the next job, which also applies any %s", out / _DROPPED_IN)
                     next(requests_from(session))
         except FedLNLError:
             raise

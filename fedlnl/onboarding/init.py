@@ -21,7 +21,7 @@ from fedlnl.config.draft import describe_alike, draft_data, draft_training
 from fedlnl.onboarding.profile import hide_rare_labels, is_profile, load_profile, profile_text
 
 _HEADING = """\
-# Drafted by `fedlnl init`. Paths start from this file. To apply a review, add under `data`:
+# Drafted by `fedlnl init`. Paths start from this file. To apply a review, run `fedlnl apply`, or add under `data`:
 #   corrections:
 #     {site}: corrections-{site}.csv
 """

@@ -5,6 +5,7 @@ from typing import Any
 
 from common import wording
 from common.errors import count, short_list
+from common.review_wording import review_lines
 from fedlnl.reports.published import published_cell
 from fedlnl.reports.report.tables import coverage_note
 from fedlnl.reports.run_files import read_config
@@ -30,7 +31,7 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
         "report.html": "charts and tables, for a browser",
         "model/": "the weights, classes and preprocessing",
         "transition.csv": "how each class gets labelled",
-        "sites/": "for each site, report.html, review.html and label_issues.csv",
+        "sites/": "for each site, report.html, review.html and the three lists to review",
         "metrics.jsonl": "a line for each round",
         "summary.json": "the figures above, and more",
     }
@@ -65,22 +66,17 @@ def _published(summary: dict[str, Any], out: Path) -> list[str]:
 
 def _labels(summary: dict[str, Any]) -> list[str]:
     sites = summary["details"]["sites"].values()
-    keys = ("rows", "flagged", "corrected", "confirmed", "excluded", "skipped")
-    total = {key: sum(site[key] or 0 for site in sites) for key in keys}
+    total = {key: sum(site[key] or 0 for site in sites) for key in ("rows", "flagged", "skipped")}
     lines = [f"{total['flagged']:,} of {count(total['rows'], 'label')} are flagged for review."]
-    if summary["wrong_share"] is not None:
+    if summary["wrong_share"] is not None and not summary.get("audit"):
         lines[0] += f" {wording.share_sentence(summary['wrong_share'])}"
     if summary.get("noise_rate"):
-        lines[0] += f" In truth, {summary['noise_rate']:.1%} are wrong."
-    lines += _site_shares(summary["details"]["sites"])
-    lines.append(wording.LABELS_ALONE)
-    if total["corrected"] or total["confirmed"] or total["excluded"]:
-        lines.append(
-            "Corrections: {corrected:,} changed, {confirmed:,} confirmed, {excluded:,} excluded.".format(**total)
-        )
+        lines[0] += f" In truth, {summary['noise_rate']:.1%} {'were' if summary.get('reviews') else 'are'} wrong."
+    if not summary.get("audit"):
+        lines += [*_site_shares(summary["details"]["sites"]), wording.LABELS_ALONE]
     if total["skipped"]:
         lines.append(f"Skipped {count(total['skipped'], 'row')}, which each site's skipped.csv lists.")
-    return lines
+    return [*lines, "", *review_lines(summary, total["rows"])]
 
 
 def _site_shares(sites: dict[str, Any]) -> list[str]:

@@ -15,6 +15,7 @@ from fedlnl.reports.published import Published, published_cell
 from fedlnl.reports.run_files import read_config
 
 MANIFEST, ERROR_FILE = "sweep.json", "error.txt"
+AUDIT_ACCURACY = "audit_accuracy"
 
 _TUNING = ("method.", "train.")
 
@@ -34,6 +35,11 @@ class Result:
     @property
     def method(self) -> str:
         return str(self.config["method"]["name"])
+
+    def figure(self, metric: str) -> Any:
+        """Return a key of the summary or, after `audit_`, of its audit."""
+        summary, key = self.summary or {}, metric.removeprefix("audit_")
+        return (summary if key == metric else summary.get("audit") or {}).get(key)
 
     def settings(self, tuning: bool) -> Flat:
         """Return what a method may be tuned by, or else what makes the case."""
@@ -63,7 +69,7 @@ class Cell:
         return published_cell(self.runs[0].config, list(done[0]["details"]["classes"]) if done else [])
 
     def values(self, metric: str) -> list[float]:
-        return [run.summary[metric] for run in self.runs if run.summary and run.summary.get(metric) is not None]
+        return [value for run in self.runs if (value := run.figure(metric)) is not None]
 
     def mean(self, metric: str) -> float | None:
         return statistics.fmean(values) if (values := self.values(metric)) else None
@@ -85,10 +91,17 @@ class Comparison:
         return any(cell.values(metric) for cell in self.cells.values())
 
     @property
+    def lacks_test_set(self) -> bool:
+        return any(
+            run.summary["evaluated_on"] != "test" for cell in self.cells.values() for run in cell.runs if run.summary
+        )
+
+    @property
     def leading_metrics(self) -> list[str]:
-        """Where a class is rare, accuracy says little and does not come first."""
+        """Where a class is rare, accuracy says little and does not come first. Nor does one against noisy labels."""
+        audited = [AUDIT_ACCURACY] if self.lacks_test_set and self.has(AUDIT_ACCURACY) else []
         imbalanced = any(any(cell.values("imbalanced")) for cell in self.cells.values())
-        return ["auc", "balanced_accuracy", "accuracy"] if imbalanced else ["accuracy", "accuracy_best"]
+        return audited + (["auc", "balanced_accuracy", "accuracy"] if imbalanced else ["accuracy", "accuracy_best"])
 
     def warnings(self) -> dict[str, list[str]]:
         """Return each warning, with the names of the runs that gave it."""

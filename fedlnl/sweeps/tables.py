@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from common.data.spreadsheet import print_csv
 from common.errors import InputError, count, suggest
 from common.wording import LABELS_ALONE, NO_EVIDENCE, majority_sentence
-from fedlnl.sweeps.results import Cell, Comparison
+from fedlnl.sweeps.audits import audit_verdicts
+from fedlnl.sweeps.results import AUDIT_ACCURACY, Cell, Comparison
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ METRICS = {
     "auc": Metric("AUC of the final model", percent=False),
     "average_precision": Metric("Average precision of the final model", percent=False),
     "calibration_error": Metric("Calibration error of the final model", percent=False, best=min),
+    AUDIT_ACCURACY: Metric("True accuracy, by the audit, %"),
+    "audit_wrong_share": Metric("Wrong labels, by the audit, %", best=None),
 }
+_NO_AUDIT = "That favours a method that learns the wrong labels. To rank the methods, review the top of audit.csv."
 _COSTS = ("rounds", "train_seconds", "bytes_up", "bytes_down")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "–": "--"}
 _LATEX |= {each: f"\\{each}" for each in "&%$#_{}"} | {each: f"${each}$" for each in "<>|"}
@@ -112,13 +116,14 @@ def notes(comparison: Comparison) -> list[str]:
         f"Published figures: {source}."
         for source in sorted({cell.published.source for cell in cells if cell.published})
     ]
-    if any(run.summary and run.summary["evaluated_on"] != "test" for cell in cells for run in cell.runs):
+    if comparison.lacks_test_set:
         lines.append("Some runs had no test set, and were scored against the sites' own noisy labels.")
+        lines += audit_verdicts(comparison) if comparison.has(AUDIT_ACCURACY) else [_NO_AUDIT]
     majorities = {
         case: cell.mean("majority_accuracy") for (_, case), cell in comparison.cells.items() if cell.mean("imbalanced")
     }
     lines += [f"{case}: {majority_sentence(share)}" for case, share in majorities.items() if share]
-    if comparison.has("wrong_share"):
+    if comparison.has("wrong_share") and not comparison.has("audit_wrong_share"):
         lines.append(LABELS_ALONE)
     if warned := {name for names in comparison.warnings().values() for name in names}:
         lines.append(f"{count(len(warned), 'run')} gave warnings, which each report.html lists.")

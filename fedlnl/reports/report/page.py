@@ -8,6 +8,7 @@ import numpy as np
 from common.errors import InputError
 from common.pages import render, write_page
 from common.pages.charts import Point, Series
+from common.review_wording import review_lines
 from common.scores.card import class_balance
 from fedlnl.reports.report.heat_maps import LEVELS, heat_maps
 from fedlnl.reports.report.tables import class_rows, coverage_note, main_settings, site_table
@@ -55,6 +56,7 @@ def _render(folder: Path) -> str:
         levels=LEVELS,
         classes=class_rows(details["classes"]),
         sites=site_table(details["sites"]),
+        review_lines=review_lines(summary, sum(site["rows"] for site in details["sites"].values())),
         settings=main_settings(read_config(folder)),
     )
 
