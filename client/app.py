@@ -19,6 +19,7 @@ from common.data.histograms import count_between
 from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, seeded, using_threads
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
+from common.models.weight_names import weights_digest
 from common.plugins import working
 from common.protocol import messages
 from common.protocol.messages import Envelope, Job, pack, tensors_in, values_in
@@ -84,6 +85,7 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
         "classes": messages.hash_classes(site.classes),
         "fingerprint": site.data.raw.fingerprint(),
         "encoding": site.encoding.digest(),
+        "frozen_weights": weights_digest(site.frozen_weights),
         "rows": len(site.rows),
         "held_out": site.data.held_out,
     }

@@ -10,6 +10,8 @@ from common.errors import suggest
 from common.sections import Auto, For, Mark, Section, Share
 
 MAX_IMAGE_SIDE = 1024
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 OTHER_DATA = ("test", "validation", "path")
 """What stands in place of a site's name for `data.test`, `data.validation` and `data.path`."""
 
@@ -112,24 +114,33 @@ class DataSettings(Section):
 
 class ModelSettings(Section):
     name: str
-    backbone: Annotated[str | None, For(timm="resnet18.a1_in1k", transformers="facebook/dinov2-small")] = None
-    """The backbone's name in that library."""
-    pretrained: Annotated[bool, For(*_RESNETS, timm=True, transformers=True)] = False
+    backbone: Annotated[
+        str | None, For(timm="resnet18.a1_in1k", transformers="facebook/dinov2-small", sentence=SENTENCE_ENCODER)
+    ] = None
+    """The backbone's name on the hub. For text, `multilingual` stands for [an encoder of 50 languages](text.md)."""
+    pretrained: Annotated[bool, For(*_RESNETS, timm=True, transformers=True, sentence=True)] = False
     """Whether to start from pretrained weights."""
-    path: Annotated[Path | None, For(*_RESNETS, *_LIBRARIES)] = None
-    """Those weights on disk, in place of a download: a file for timm, a folder for transformers."""
-    frozen: Annotated[bool, For(*_RESNETS, *_LIBRARIES)] = False
+    path: Annotated[Path | None, For(*_RESNETS, *_LIBRARIES, "sentence")] = None
+    """Those weights on disk, in place of a download: a file for timm, a folder for the others."""
+    frozen: Annotated[bool, For(*_RESNETS, *_LIBRARIES, sentence=True)] = False
     """Whether each site computes the backbone's features once, and only the head is trained and sent."""
-    head: Annotated[Literal["linear", "mlp"], For(*_LIBRARIES)] = "linear"
-    """The network on the backbone's features."""
+    head: Annotated[Literal["linear", "mlp", "splines"], For(*_LIBRARIES, "sentence")] = "linear"
+    """The network on the backbone's features. `splines` is for text beside other columns."""
     input_size: Annotated[Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)], For(*_LIBRARIES)] = "auto"
     """The side at which the backbone sees images, rounded to whole patches. `auto` is the one it was trained for."""
+    max_tokens: Annotated[Auto | Annotated[int, Field(ge=8, le=8192)], For("sentence")] = "auto"
+    """Where a text is cut. `auto` is the length that the encoder was trained for."""
     networks: Annotated[int, Field(ge=1, le=8), For()] = 1
     """How many such networks add up their logits. Only a method sets this."""
 
+    @field_validator("backbone")
+    @classmethod
+    def _spelled_out(cls, name: str | None) -> str | None:
+        return MULTILINGUAL_ENCODER if name == "multilingual" else name
+
     @property
     def is_linear(self) -> bool:
-        return self.head == "linear" if self.frozen else self.name in ("linear", "splines")
+        return self.head != "mlp" if self.frozen else self.name in ("linear", "splines")
 
 
 class NoiseSettings(Section):

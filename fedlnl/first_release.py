@@ -11,9 +11,9 @@ def first_release_encoding(now: Encoding, model: ModelSettings) -> Encoding:
 
     Only the fields that it knew are passed on, so each later one takes its default, which is what it did.
     """
-    backbone = now.backbone and BackboneSpec(
-        **now.backbone.identity(), input_size=_side(now.backbone, model, now.input_shape)
-    )
+    backbone = None
+    if isinstance(now.backbone, BackboneSpec):
+        backbone = BackboneSpec(**now.backbone.identity(), input_size=_side(now.backbone, model, now.input_shape))
     return Encoding(input_shape=now.input_shape, columns=now.columns, backbone=backbone)
 
 

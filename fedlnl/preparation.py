@@ -12,21 +12,23 @@ from common.data.rows import Rows
 from common.devices import choose_device, seeded
 from common.errors import InputError
 from common.kinds import encoding_of, row_kind
-from common.models.backbones import restore_frozen
 from common.models.classifier import copy_weights, preprocessing
-from common.models.features import FeatureExtractor
+from common.models.features import Extractor, extractor_for
 from common.models.pretrained import describe_backbone, fetch_backbone, wants_backbone
 from common.models.saved_model import SavedModel
+from common.models.weight_names import Encoder, weights_digest
 from common.protocol.messages import Tensors
 from common.seeds import derive_seed
-from common.settings import DataSettings, ModelSettings, Settings
+from common.settings import DataSettings, Settings
 from fedlnl.datasets.scenario import Federation, build_scenario
 from fedlnl.first_release import first_release_encoding
 from server.checkpoints import CheckpointFolder
 from server.identity import RunIdentity
 from server.loop import build_strategy
 from server.strategies import STRATEGIES
-from server.task import Task
+from server.task import TUNED, Task
+
+_FROZEN_WEIGHTS = "the backbone's weights"
 
 
 def prepare(settings: Settings, out: Path | None = None) -> Federation:
@@ -86,23 +88,27 @@ def with_model(settings: Settings, task: Task, out: Path | None = None) -> Task:
     if settings.model.path and not settings.model.pretrained:
         raise InputError("model.path names pretrained weights. Add model.pretrained=true.")
     spec = describe_backbone(settings.model, task.encoding) if wants_backbone(settings.model) else None
-    encoding = _as_the_run_began(task.encoding.model_copy(update={"backbone": spec}), settings.model, out)
+    encoding, identity = task.encoding.model_copy(update={"backbone": spec}), None
+    if out and (folder := CheckpointFolder(out / "checkpoint")).exists():
+        # A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get.
+        identity = RunIdentity.load(folder.identity_path)
+        encoding = encoding.with_preprocessing_of(identity.encoding or first_release_encoding(encoding, settings.model))
     if not encoding.backbone:
         return replace(task, encoding=encoding)
     with seeded(derive_seed(settings.seed, "backbone"), torch.device("cpu")):
         backbone = fetch_backbone(encoding.backbone, settings.model)
-    encoding, weights = encoding.model_copy(update={"backbone": backbone.spec}), copy_weights(backbone)
+    task = replace(task, encoding=encoding.model_copy(update={"backbone": backbone.spec}))
     if encoding.frozen:
-        return replace(task, encoding=encoding, frozen_weights=weights)
-    return replace(task, encoding=encoding, first_weights={f"backbone.{name}": each for name, each in weights.items()})
+        return replace(task, frozen_weights=_named_as_the_run_began(backbone, identity) | backbone.companions)
+    first_weights = {TUNED + name: each for name, each in copy_weights(backbone).items()}
+    return replace(task, first_weights=first_weights, frozen_weights=backbone.companions)
 
 
-def _as_the_run_began(encoding: Encoding, model: ModelSettings, out: Path | None) -> Encoding:
-    """A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get."""
-    if out is None or not (folder := CheckpointFolder(out / "checkpoint")).exists():
-        return encoding
-    stored = RunIdentity.load(folder.identity_path).encoding or first_release_encoding(encoding, model)
-    return encoding.with_preprocessing_of(stored)
+def _named_as_the_run_began(backbone: Encoder, identity: RunIdentity | None) -> Tensors:
+    """The weights' digest follows the order of their names, which the first release left to the library."""
+    spellings, stored = backbone.spellings(), identity and identity.fingerprints.get(_FROZEN_WEIGHTS)
+    weights = next((each for each in spellings if stored and weights_digest(each) == stored), spellings[0])
+    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in weights.items()}
 
 
 def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
@@ -138,16 +144,15 @@ def check_fit(settings: Settings, task: Task) -> None:
     build_strategy(settings, task)
 
 
-def feature_extractor(encoding: Encoding, frozen_weights: Tensors, device: str) -> FeatureExtractor | None:
-    backbone = restore_frozen(encoding, frozen_weights)
-    return FeatureExtractor(backbone, choose_device(device)) if backbone else None
+def feature_extractor(encoding: Encoding, frozen_weights: Tensors, device: str) -> Extractor | None:
+    return extractor_for(encoding, frozen_weights, choose_device(device))
 
 
-def with_features(data: SiteData, extractor: FeatureExtractor | None, site: str) -> SiteData:
+def with_features(data: SiteData, extractor: Extractor | None, site: str) -> SiteData:
     return replace(data, features=extractor.features_of(data.raw, site)) if extractor else data
 
 
-def with_server_features(task: Task, extractor: FeatureExtractor | None) -> Task:
+def with_server_features(task: Task, extractor: Extractor | None) -> Task:
     """Fingerprint the server's rows as they were read, then put them through a frozen backbone."""
 
     def features(rows: Rows | None, name: str) -> Rows | None:
@@ -155,7 +160,8 @@ def with_server_features(task: Task, extractor: FeatureExtractor | None) -> Task
 
     named = {"the test set": task.test, "the validation set": task.validation}
     fingerprints = {name: rows.fingerprint() for name, rows in named.items() if rows}
-    if extractor:
-        fingerprints["the backbone's weights"] = extractor.weights_digest
     test, validation = (features(rows, name) for name, rows in named.items())
+    if extractor:
+        fingerprints[_FROZEN_WEIGHTS] = task.frozen_digest
+        extractor.report()
     return replace(task, test=test, validation=validation, fingerprints=fingerprints)

@@ -28,7 +28,7 @@ _SITES_KEPT_OPEN = 500
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder, self.out, self.log = folder, folder.parent, folder.parent / "runtime.log"
-        self._map, self.site = cache(map_array), lru_cache(_SITES_KEPT_OPEN)(self._open_site)
+        self._map, self.site = cache(_open_store), lru_cache(_SITES_KEPT_OPEN)(self._open_site)
         self.settings, self.resources, self.site_names, self._classes, self._encoding = self._load("plan")
 
     def server_app(self, observer: Observer) -> ServerApp:
@@ -45,6 +45,11 @@ class Workspace:
 
         with (self.folder / name).open("rb") as file:
             return Unpickler(file).load()
+
+
+def _open_store(path: str) -> np.ndarray:
+    """Texts are Python objects, which cannot be mapped."""
+    return np.load(path, allow_pickle=True) if path.endswith(".texts") else map_array(Path(path))
 
 
 @contextmanager
@@ -65,9 +70,12 @@ def _write(folder: Path, settings: Settings, federation: Federation, resources: 
     selections = task.test, task.validation, *(each for data in sites.values() for each in (data.raw, data.features))
     for rows in filter(None, selections):
         if id(array := rows.store if isinstance(rows.store, np.ndarray) else rows.store.names) not in files:
-            files[id(array)] = str(rows.file or folder / f"store-{len(files)}.npy")  # once, however many sites share it
+            files[id(array)] = str(
+                rows.file or folder / f"store-{len(files)}.{'texts' if array.dtype == object else 'npy'}"
+            )
             if not rows.file:
-                np.save(files[id(array)], array)
+                with Path(files[id(array)]).open("wb") as file:  # once, however many sites share it
+                    np.save(file, array)
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: object) -> str | None:

@@ -138,6 +138,9 @@ class Roster:
             return "it has another class list"
         if hello.get("encoding") != self._task.encoding.digest():
             return "it has other columns, another image size or another backbone"
+        # A rehearsal's sites hold no encoder: they are handed their features.
+        if self.is_open and self._task.frozen_weights and hello.get("frozen_weights") != self._task.frozen_digest:
+            return "its encoder's weights differ from the server's, so one of the two bundles must be copied again"
         rows, held_out = hello.get("rows"), hello.get("held_out")
         if not (type(rows) is type(held_out) is int and 0 < rows <= _MAX_SITE_ROWS and 0 <= held_out <= _MAX_SITE_ROWS):
             return "it gave no sensible row count"

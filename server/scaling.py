@@ -22,8 +22,12 @@ _MOST_PASSES = 10
 
 def find_scaling(encoding: Encoding, roster: Roster, send: Send) -> Tensors:
     moments = pooled_moments([roster.feature_sums[name] for name in sorted(roster.feature_sums)])
-    is_robust = encoding.numbers == "robust"
-    return _survey(moments, row_kind(encoding).standardised(encoding), roster.members, send) if is_robust else moments
+    if encoding.numbers != "robust":
+        return moments
+    width = len(encoding.columns)  # any features of texts follow, and keep their moments
+    columns = {name: values[:width] for name, values in moments.items()}
+    robust = _survey(columns, row_kind(encoding).standardised(encoding)[:width], roster.members, send)
+    return robust | {name: torch.cat([robust[name], values[width:]]) for name, values in moments.items()}
 
 
 def pooled_moments(sites: Sequence[Tensors]) -> Tensors:

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from common.data.encoding import Encoding
 from common.data.rows import Rows
+from common.models.weight_names import weights_digest
 from common.protocol.messages import Tensors
+
+TUNED = "backbone."
+"""Begins the names of an encoder's weights within a network that trains it."""
 
 
 @dataclass(frozen=True)
@@ -29,4 +34,8 @@ class Task:
     scaling: Tensors = field(default_factory=dict)
     """An earlier run's, which goes with its weights."""
     frozen_weights: Tensors = field(default_factory=dict)
-    """A frozen backbone's. They are never sent, only saved with the model."""
+    """A frozen backbone's. They are never sent, only saved with the model. A tokenizer counts as one."""
+
+    @cached_property
+    def frozen_digest(self) -> str:
+        return weights_digest(self.frozen_weights)

@@ -59,7 +59,7 @@ def write_review_page(
 
 
 def _entry(suspect: Suspect, columns: Sequence[str]) -> dict[str, Any]:
-    picture, cells = suspect.preview
+    picture, cells, _ = suspect.preview
     return {
         "id": suspect.id,
         "given": suspect.given,

@@ -95,7 +95,11 @@ class DivideMixTrainer(Trainer):
     def mixmatch_loss(self, network: nn.Module, inputs: Tensor, targets: Tensor, labelled: int) -> Tensor:
         """The first `labelled` rows are the labelled ones. Each row keeps the larger part of its mixture."""
         weight, partners = draw_mixing_weight(self.options.mixup), torch.randperm(len(inputs), device=inputs.device)
-        inputs, targets = (each[partners].lerp_(each, max(weight, 1 - weight)) for each in (inputs, targets))
+        own = max(weight, 1 - weight)
+        inputs, targets = (
+            self.classifier.preprocess.blend(inputs[partners], inputs, own),
+            targets[partners].lerp_(targets, own),
+        )
         logits = self.classifier.logits(inputs, network)
         probs = logits.softmax(1)
         imbalance = -(probs.mean(0) + 1e-12).log().mean() - math.log(probs.shape[1])

@@ -64,7 +64,8 @@ class FedCorrTrainer(Trainer):
     def batch_loss(self, batch: Batch) -> Tensor:
         weight = draw_mixing_weight(self.options.mixup)
         targets = mix(nn.functional.one_hot(batch.labels, self.classifier.class_count).float(), weight)
-        return nn.functional.cross_entropy(self.classifier.logits(mix(batch.inputs, weight)), targets)
+        inputs = self.classifier.preprocess.blend(batch.inputs.roll(1, 0), batch.inputs, weight)
+        return nn.functional.cross_entropy(self.classifier.logits(inputs), targets)
 
     def before_step(self) -> None:
         if self.proximal_term:

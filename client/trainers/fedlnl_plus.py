@@ -56,7 +56,9 @@ class FedLNLPlusTrainer(Trainer):
             as_given = nn.functional.one_hot(batch.labels, self.classifier.class_count).float()
             columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
-        logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)
+        logits = self.classifier.logits(
+            self.classifier.preprocess.blend(inputs, inputs.roll(1, 0), mixed) if mixed else inputs
+        )
         return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
 
     def reply_arrays(self) -> Tensors:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,10 @@ def cached_rows(
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with lock_folder(folder):
         index = folder / "index.json"
-        before: dict[str, Any] = (
-            json.loads(index.read_bytes()) if index.exists() else {"file": "none", "stamps": [], "faults": []}
-        )
+        before = _whole_entry(index, shape)
         old = folder / before["file"]
         failed = set(before["faults"])
-        known = {stamp: row for row, stamp in enumerate(before["stamps"]) if row not in failed} if old.exists() else {}
+        known = {stamp: row for row, stamp in enumerate(before["stamps"]) if row not in failed}
         missing = [row for row, stamp in enumerate(stamps) if stamp not in known]
         if old.exists() and before["stamps"] == list(stamps):
             retried = list(compute(missing))
@@ -49,6 +48,15 @@ def cached_rows(
         for stale in set(folder.glob("*.npy")) - {path, old}:
             stale.unlink(missing_ok=True)
         return path, faults
+
+
+def _whole_entry(index: Path, shape: Shape) -> dict[str, Any]:
+    """Return what the index says. A full disk or a copy may have cut it or its rows, and then nothing is known."""
+    with suppress(OSError, EOFError, ValueError, KeyError, TypeError):
+        entry = json.loads(index.read_bytes())
+        if np.load(index.parent / entry["file"], mmap_mode="r").shape == (len(entry["stamps"]), *shape):
+            return {key: entry[key] for key in ("file", "stamps", "faults")}
+    return {"file": "none", "stamps": [], "faults": []}
 
 
 def _write(

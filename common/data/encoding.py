@@ -12,6 +12,8 @@ from common.sections import Section
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
+NO_TOKEN = -1
+"""Fills a row of token ids beyond the end of its text."""
 
 
 class Column(Section):
@@ -36,17 +38,39 @@ class BackboneSpec(Section):
     antialias: bool = False
     pooling: Pooling = "class_token"
     """For transformers. A network without a class token always uses its pooler."""
+    revision: str = ""
+    """The hub's commit that the weights came from."""
 
     def identity(self) -> dict[str, Any]:
         """Return the fields that say which backbone this is. The others are our choice of preprocessing."""
         return self.model_dump(include={"library", "name", "config", "mean", "std", "features", "frozen"})
 
 
+class TextEncoderSpec(Section):
+    """The same for a sentence encoder. Its tokenizer is too large for this, and is kept with the frozen weights."""
+
+    name: str
+    config: str = ""
+    features: int
+    frozen: bool
+    revision: str = ""
+    max_tokens: int
+    pooling: tuple[Literal["cls", "max", "mean", "mean_sqrt_len_tokens"], ...]
+    normalise: bool
+    prompt: str = ""
+    """What the encoder expects before each text."""
+
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(include={"name", "config", "features", "frozen"})
+
+
 class Encoding(Section):
     input_shape: Shape
     """Of a decoded image, a row of features, or a table's row with one number for each column."""
     columns: tuple[Column, ...] = ()
-    backbone: BackboneSpec | None = None
+    texts: tuple[str, ...] = ()
+    """The columns of text. In a row, they follow the other columns."""
+    backbone: BackboneSpec | TextEncoderSpec | None = None
     numbers: Literal["standard", "robust"] = "standard"
     """How a table's numbers are scaled: by their mean and deviation, or by their quantiles."""
 
@@ -55,14 +79,21 @@ class Encoding(Section):
         return self.backbone is not None and self.backbone.frozen
 
     @property
+    def is_extracted(self) -> bool:
+        """Whether sites train on what a frozen encoder or a tokenizer makes of their rows."""
+        return self.frozen or bool(self.texts)
+
+    @property
     def row_shape(self) -> Shape:
         """The shape of the rows that sites train on: behind a frozen backbone, its features."""
+        if isinstance(spec := self.backbone, TextEncoderSpec):
+            return (len(self.columns) + len(self.texts) * (spec.features if spec.frozen else spec.max_tokens),)
         return (self.backbone.features,) if self.backbone and self.backbone.frozen else self.input_shape
 
     def takes_rows_of(self, other: Self) -> bool:
         """Whether both describe the same data, however each goes on to preprocess it."""
         own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
-        return self.input_shape == other.input_shape and own == others
+        return self.input_shape == other.input_shape and own == others and self.texts == other.texts
 
     def with_preprocessing_of(self, stored: Self) -> Self:
         """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""
@@ -74,6 +105,7 @@ class Encoding(Section):
         return stored.model_copy(update={"backbone": backbone})
 
     def digest(self) -> str:
-        # A transformers config carries that library's version, which may differ between sites.
-        text = self.model_dump_json(exclude={"backbone": {"config"}}, exclude_defaults=True)
+        # A transformers config carries that library's version, which may differ between sites. A revision may
+        # change no weight, and the weights have a digest of their own.
+        text = self.model_dump_json(exclude={"backbone": {"config", "revision"}}, exclude_defaults=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]

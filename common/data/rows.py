@@ -43,7 +43,10 @@ class Rows:
     """A selection from a store of inputs. Selecting again copies no input, and many sites can share one store."""
 
     store: Store
-    """uint8 images (M, H, W, C), float32 features (M, F), or a float64 table in which NaN marks a missing number."""
+    """uint8 images (M, H, W, C), float32 features (M, F), or a float64 table in which NaN marks a missing number.
+
+    A table with texts holds Python objects.
+    """
     positions: np.ndarray
     """(N,) where each row stands in the store."""
     labels: np.ndarray
@@ -83,12 +86,19 @@ class Rows:
         digest = hashlib.sha256(repr(self.shape).encode())
         if isinstance(self.store, StreamedStore):  # to read them all would take hours
             digest.update(self.store.names[self.positions].tobytes())
+        elif self.store.dtype == object:
+            for row in self.inputs:
+                digest.update(row_bytes(row))
         else:
             for block in self.blocks():
                 inputs = block.inputs  # a table as float32, which is what stored fingerprints are of
                 digest.update((inputs.astype(np.float32) if inputs.dtype == np.float64 else inputs).data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()[:16]
+
+
+def row_bytes(row: np.ndarray) -> bytes:
+    return ascii(row.tolist()).encode() if row.dtype == object else row.tobytes()
 
 
 def map_array(path: Path) -> np.ndarray:

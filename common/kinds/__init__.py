@@ -9,12 +9,15 @@ from common.data.reading import Reading
 from common.data.table_files import read_table
 from common.kinds.arrays.kind import ArrayKind
 from common.kinds.base import FileKind, Kind
+from common.kinds.image.files import IMAGES
 from common.kinds.image.kind import ImageKind
 from common.kinds.table.kind import TableKind
+from common.kinds.text.files import holds_text_files
+from common.kinds.text.kind import TextKind
 from common.settings import DataSettings
 
 _ARRAYS = ArrayKind()
-FILE_KINDS: dict[str, FileKind] = {kind.name: kind for kind in (ImageKind(), TableKind())}
+FILE_KINDS: dict[str, FileKind] = {kind.name: kind for kind in (ImageKind(), TextKind(), TableKind())}
 
 
 def input_kind(encoding: Encoding) -> Kind:
@@ -23,8 +26,8 @@ def input_kind(encoding: Encoding) -> Kind:
 
 
 def row_kind(encoding: Encoding) -> Kind:
-    """Return the kind that the sites train on: behind a frozen backbone, features."""
-    return _ARRAYS if encoding.frozen else input_kind(encoding)
+    """Return the kind that the sites train on: behind a frozen backbone for images, features."""
+    return _ARRAYS if encoding.frozen and not encoding.texts else input_kind(encoding)
 
 
 def encoding_of(data: DataSettings) -> Encoding:
@@ -37,6 +40,8 @@ def describe(path: Path, reading: Reading, kind: str | None = None) -> Profile:
     table = (
         read_table(manifest, list(filter(None, (reading.label, reading.id))), reading.encoding) if manifest else None
     )
-    if kind is None or path.is_dir():
+    if path.is_dir() and holds_text_files(path, IMAGES):
+        kind = "text"
+    elif kind is None or path.is_dir():
         kind = next(name for name, each in FILE_KINDS.items() if each.claims(path, table))
     return FILE_KINDS[kind].profile(path, table, reading)

@@ -27,6 +27,8 @@ class Preview(NamedTuple):
     picture: bytes | None = None
     """A JPEG or PNG thumbnail."""
     cells: Mapping[str, str] | None = None
+    texts: Mapping[str, str] | None = None
+    """By column, whole enough to judge the label by."""
 
 
 class OnnxInputs(NamedTuple):
@@ -39,6 +41,8 @@ class OnnxInputs(NamedTuple):
     """Some stored rows, to check the export on."""
     feed: dict[str, np.ndarray]
     """The same rows as the graph's inputs."""
+    any_width: bool = False
+    """Whether the rows may be longer or shorter than the sample's."""
 
 
 class Preprocessing(nn.Module):
@@ -47,7 +51,11 @@ class Preprocessing(nn.Module):
     shape: Shape
     """What an architecture is built for."""
     widths: list[int]
-    """How many inputs there are of each sort. Only `model=splines` has several sorts."""
+    """How many inputs there are of each sort. Splines have three sorts, and texts are a last one."""
+
+    def blend(self, inputs: Tensor, others: Tensor, share: float) -> Tensor:
+        """Mixup: move each row of inputs so far towards the other's."""
+        return inputs.lerp(others, share)
 
 
 class Augmentation(Protocol):

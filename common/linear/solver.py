@@ -17,6 +17,9 @@ _MOST_WEIGHTS_DRAFTED = 40_000
 _CONSTANT_DEVIATION = 1000.0
 _PRIORS = ((1, 0, 0), (1, 0.4, 0), (1, 1, 0.5))
 """Scales of a table's plain features, ramps and hinges: a straight model, a gently bent one, one with interactions."""
+_PRIORS_WITH_TEXT = ((1, 0, 0, 1), (1, 0.4, 0, 0.15), (1, 0.4, 0, 0.02), (1, 1, 0.5, 0.02))
+"""The same, and last the scale of an encoder's hundreds of features, which could drown a few telling columns."""
+_PRIORS_BY_SORTS = {1: ((1,),), 2: ((1, 1), (1, 0.15), (1, 0.02)), 3: _PRIORS, 4: _PRIORS_WITH_TEXT}
 
 
 def is_quickly_solved(features: int, classes: int) -> bool:
@@ -25,7 +28,7 @@ def is_quickly_solved(features: int, classes: int) -> bool:
 
 def prior_deviations(widths: Sequence[int]) -> Tensor:
     """Return each prior's scale by feature, given the width of each kind of feature. The intercept is nearly free."""
-    scales = torch.tensor(_PRIORS, dtype=torch.float64)[: len(widths), : len(widths)]
+    scales = torch.tensor(_PRIORS_BY_SORTS[len(widths)], dtype=torch.float64)
     return torch.nn.functional.pad(scales.repeat_interleave(torch.tensor(widths), 1), (0, 1), value=_CONSTANT_DEVIATION)
 
 

@@ -4,16 +4,17 @@ import math
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from common.data.encoding import BackboneSpec, Encoding, Shape
+from common.data.encoding import BackboneSpec, Encoding, Shape, TextEncoderSpec
 from common.errors import InputError
 from common.kinds import row_kind
 from common.models.backbones import Backbone
+from common.models.text_encoder import OnTexts, TextEncoder
 from common.plugins import MODELS, registry
 from common.settings import ModelSettings
 
@@ -109,10 +110,20 @@ def _on_backbone(spec: BackboneSpec, head: Architecture, shape: Shape, class_cou
     return nn.Sequential(OrderedDict(backbone=Backbone(spec), head=head.build((spec.features,), class_count)))
 
 
+def _on_texts(spec: TextEncoderSpec, texts: int, head: Architecture, shape: Shape, class_count: int) -> nn.Module:
+    width = shape[0] - texts * spec.max_tokens
+    return OnTexts(TextEncoder(spec), head.build((width + texts * spec.features,), class_count), width, texts)
+
+
 def find_architecture(model: ModelSettings, encoding: Encoding) -> Architecture:
     """Look a model up by its name, and check that it can take these rows."""
     if encoding.frozen:
         return ARCHITECTURES[model.head]
+    if isinstance(encoding.backbone, TextEncoderSpec):
+        head = ARCHITECTURES[model.head]
+        return replace(head, build=partial(_on_texts, encoding.backbone, len(encoding.texts), head))
+    if encoding.texts:
+        raise InputError(f"model={model.name} cannot read text. Use model=sentence.")
     side = row_kind(encoding).image_side(encoding)
     if encoding.backbone:
         build = partial(_on_backbone, encoding.backbone, ARCHITECTURES[model.head])

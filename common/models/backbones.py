@@ -8,21 +8,24 @@ from torch import Tensor, nn
 
 from common.data.encoding import BackboneSpec, Encoding
 from common.errors import InputError, suggest
+from common.models.weight_names import Encoder
 
 # These refuse any side but their own, unless they are told to stretch their position embeddings.
 _STRETCHED_ON_REQUEST = ("vit", "vit_msn", "deit")
 
 
-class Backbone(nn.Module):
+class Backbone(Encoder):
     """Takes (N, C, H, W) pixels from 0 to 255, of any size, and returns (N, F) features."""
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, spec: BackboneSpec, body: nn.Module | None = None) -> None:
-        super().__init__()
+        super().__init__(
+            body
+            or (timm_body(spec.name, spec.input_size) if spec.library == "timm" else transformers_body(spec.config))
+        )
         self.spec = spec
-        self.body: Any = body or _empty_body(spec)
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(1, -1, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(1, -1, 1, 1), persistent=False)
 
@@ -52,18 +55,16 @@ class Backbone(nn.Module):
         return torch.cat([tokens[:, 0], patches.mean(1)], 1)
 
 
-def _empty_body(spec: BackboneSpec) -> nn.Module:
-    if spec.library == "timm":
-        return timm_body(spec.name, spec.input_size)
+def transformers_body(stored_config: str) -> nn.Module:
     from transformers import AutoConfig, AutoModel
 
-    config = json.loads(spec.config)
+    config = json.loads(stored_config)
     return AutoModel.from_config(AutoConfig.for_model(config.pop("model_type"), **config), trust_remote_code=False)
 
 
 def restore_frozen(encoding: Encoding, weights: dict[str, Tensor]) -> Backbone | None:
     """Return the encoding's backbone if it is a frozen one."""
-    if not (encoding.backbone and encoding.frozen):
+    if not (isinstance(encoding.backbone, BackboneSpec) and encoding.frozen):
         return None
     backbone = Backbone(encoding.backbone)
     backbone.load_state_dict(weights)

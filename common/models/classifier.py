@@ -28,6 +28,8 @@ def preprocessing(model: ModelSettings, encoding: Encoding) -> Preprocessing:
     if not find_architecture(model, encoding).splines:
         return row_kind(encoding).preprocessing(encoding)
     if (features := row_kind(encoding).spline_features(encoding)) is None:
+        if encoding.backbone:
+            raise InputError("model.head=splines is for text beside other columns. Use model.head=linear.")
         raise InputError(
             f"model={model.name} needs a table, and not one from a bundle of fedlnl 0.1. Use model=linear or "
             "model=mlp, or provision the table's bundles again."
@@ -48,8 +50,8 @@ class Classifier:
         self.network.to(memory_format=torch.channels_last)
         self.device, self.class_count = device, class_count
         self._bfloat16 = uses_bfloat16(precision, device, architecture.convolutional)
-        side = encoding.backbone.input_size if encoding.backbone and not encoding.frozen else 0
-        self._prediction_batch = max(16, min(4096, _VALUES_PER_BATCH // (3 * side * side or math.prod(shape))))
+        is_tuned = encoding.backbone and not encoding.frozen  # its activations dwarf its inputs
+        self._prediction_batch = 16 if is_tuned else max(16, min(4096, _VALUES_PER_BATCH // math.prod(shape)))
 
     def load(self, weights: Mapping[str, Tensor], scaling: Mapping[str, Tensor]) -> None:
         self.network.load_state_dict(weights)
@@ -98,9 +100,16 @@ class Classifier:
 
 def starting_from(weights: Tensors, first: Mapping[str, Tensor]) -> Tensors:
     """Replace the weights that `first` has. One network's go to each of an ensemble's."""
-    return {
-        name: first.get(name, first.get(Ensemble.inner_name(name), tensor)).clone() for name, tensor in weights.items()
+    networks = {name.removesuffix(Ensemble.inner_name(name)) for name in weights}
+    given = {
+        network + name: tensor
+        for name, tensor in first.items()
+        for network in (sorted(networks) if name == Ensemble.inner_name(name) else [""])
     }
+    # A whole part is replaced, since an encoder's weights may have been stored under other names.
+    parts = {Ensemble.inner_name(name).partition(".")[0] for name in first}
+    kept = [name for name in weights if name in given or Ensemble.inner_name(name).partition(".")[0] not in parts]
+    return {name: tensor.clone() for name, tensor in ({name: weights[name] for name in kept} | given).items()}
 
 
 def copy_weights(network: nn.Module) -> Tensors:

@@ -13,7 +13,6 @@ from common.data.encoding import Encoding
 from common.data.reading import Reading
 from common.errors import InputError
 from common.files import read_json, reading, write_bytes, write_json
-from common.models.backbones import Backbone, restore_frozen
 from common.models.classifier import Classifier
 from common.protocol.messages import Tensors
 from common.settings import ModelSettings
@@ -79,6 +78,3 @@ class SavedModel:
         classifier = Classifier(self.architecture, self.encoding, len(self.classes), device, "fp32")
         classifier.load(self.weights, self.scaling)
         return classifier
-
-    def frozen_backbone(self) -> Backbone | None:
-        return restore_frozen(self.encoding, self.frozen_weights)

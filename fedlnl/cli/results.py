@@ -17,12 +17,20 @@ class Decimal(StrEnum):
     comma = "comma"
 
 
+class DateOrder(StrEnum):
+    auto = "auto"
+    day_first = "day_first"
+    month_first = "month_first"
+
+
 def predict(
     run: RunFolder,
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of images, an image, a table or an array.")],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="Images, texts, a table or an array.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The CSV to write; else standard output.")] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
-    decimal: Annotated[Decimal, typer.Option(help="A table's decimal mark.")] = Decimal.auto,
+    decimal: Annotated[Decimal, typer.Option(help="A table's decimal mark; auto is as in training.")] = Decimal.auto,
+    date_order: Annotated[DateOrder, typer.Option(help="The same for dates such as 01/02/2024.")] = DateOrder.auto,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The same for the files' encoding.")] = None,
 ) -> None:
     """\b
     Examples:
@@ -39,7 +47,7 @@ def predict(
     if out and (out.is_dir() or out.resolve() == source.resolve()):
         raise fedlnl.InputError(f"--out {out} is a folder, or the input. Give the name of a new file.")
     with showing_notices(progress=True):
-        table = fedlnl.load(run).predict(source, probabilities, decimal.value)
+        table = fedlnl.load(run).predict(source, probabilities, decimal.value, date_order.value, encoding)
     figures = table.columns[2:]
     cells = table.astype(object)
     # Significant digits, as a fixed number of decimals would tie a rare class's probabilities at 0.
@@ -66,9 +74,11 @@ def export(run: RunFolder, out: Annotated[Path, typer.Option(metavar="FILE.onnx"
 
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx, the one format that `export` writes.")
-    from fedlnl.inference.export import export_onnx
+    from fedlnl.inference.export import export_onnx, tokenizer_path
 
     print(f"Wrote {out}. On sample rows, onnxruntime and PyTorch differ by {export_onnx(run, out):.1g} at most.")
+    if tokenizer_path(out).exists():
+        print(f"Texts go in as the tokens that {tokenizer_path(out)} makes of them.")
 
 
 def report(run: RunFolder) -> None:

@@ -9,7 +9,8 @@ from common.errors import InputError
 from common.kinds import FILE_KINDS
 from common.settings import DataSettings, Settings
 from fedlnl.config.draft import describe_alike, draft_data
-from fedlnl.config.resolve import check_settings
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import from_values
 
 logger = logging.getLogger("fedlnl")
 
@@ -24,7 +25,7 @@ def complete_settings(settings: Settings) -> Settings:
     if not all(getattr(data, key) for key in ("classes", *FILE_KINDS[data.name].needed_keys)):
         values = settings.as_dict()
         values["data"] |= _guess_missing(data)
-        settings = check_settings(values)
+        settings = resolve_settings(from_values(values))
     check_classes(settings.data.classes or [], "data.classes")
     return settings
 

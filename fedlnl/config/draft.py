@@ -27,6 +27,8 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     draft.data["classes"] = _classes(everyone, draft.notes)
     _agree_on_columns(everyone, draft)
     FILE_KINDS[first.kind].draft_data(sites, draft)
+    if "text" in draft.data.get("columns", {}).values():
+        draft.data["name"] = "text"
     return draft
 
 

@@ -37,6 +37,8 @@ def apply_noise(dataset: Dataset, settings: Settings, site_rows: Sequence[np.nda
         for site, own in enumerate(site_rows):
             given[own] = corrupt(true[own], site_matrix(noise, site, class_count, rng), rng)
     elif noise.name == "instance":
+        if dataset.encoding.texts:
+            raise InputError("noise=instance projects a row's numbers, which a text lacks. Choose another noise.")
         given = corrupt_by_instance(rows, rate, class_count, rng)
     elif noise.name == "open_set":
         damaged[pool] = rng.random(len(pool)) < rate

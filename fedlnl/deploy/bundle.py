@@ -12,6 +12,7 @@ from common.files import read_json, reading
 from common.protocol.messages import Tensors
 from fedlnl.transport.address import Address
 from fedlnl.transport.node import Dialler
+from server.task import TUNED
 
 FACTS, CONFIG, BACKBONE = "bundle.json", "config.yaml", "backbone.safetensors"
 SERVER = "server"
@@ -45,9 +46,12 @@ class Bundle:
     def dialler(self) -> Dialler:
         return Dialler(self.address, self.folder / "site.key", self.folder / "ca.crt")
 
-    def backbone_weights(self) -> Tensors:
+    def backbone_weights(self) -> tuple[Tensors, Tensors]:
+        """Return those that stay frozen, and those that training starts from."""
         try:
             with reading(self.folder / BACKBONE):
-                return safetensors.torch.load((self.folder / BACKBONE).read_bytes())
+                weights = safetensors.torch.load((self.folder / BACKBONE).read_bytes())
         except safetensors.SafetensorError:
             raise InputError(f"{self.folder / BACKBONE} is damaged. Copy the bundle again.") from None
+        first = {name: tensor for name, tensor in weights.items() if name.startswith(TUNED)}
+        return {name: tensor for name, tensor in weights.items() if name not in first}, first

@@ -29,7 +29,7 @@ from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
 from fedlnl.transport.gate import Registry
 from fedlnl.transport.superlink import key_bytes
-from server.task import Task
+from server.task import TUNED, Task
 
 AUTHORITY = "authority"
 _OWN_NAME_KEYS = ("label_names", "column_names")
@@ -170,7 +170,8 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
         shutil.copyfile(authority, folder / "ca.crt")
     _write_certificate(out, address, own)
     if task.encoding.backbone:
-        write_bytes(folder / BACKBONE, safetensors.torch.save(task.frozen_weights or task.first_weights))
+        first = {name: tensor for name, tensor in task.first_weights.items() if name.startswith(TUNED)}
+        write_bytes(folder / BACKBONE, safetensors.torch.save(task.frozen_weights | first))
     values = settings.as_dict()
     own_names = {key: values["data"][key] for key in _OWN_NAME_KEYS}
     servers_names = {key: {n: maps[n] for n in OTHER_DATA if n in maps} for key, maps in own_names.items()}
@@ -210,7 +211,7 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
         )
         facts = {key: server.facts[key] for key in ("address", "encoding", "holds_out")}
         write_json(folder / FACTS, {"role": "site", "name": name, **facts})
-        for file in ("ca.crt", BACKBONE) if server.encoding.frozen else ("ca.crt",):
+        for file in ("ca.crt", BACKBONE) if server.encoding.is_extracted else ("ca.crt",):
             if (server.folder / file).exists():
                 shutil.copyfile(server.folder / file, folder / file)
         own_key = public_key is not None

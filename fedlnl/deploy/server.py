@@ -56,7 +56,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
 def _check_sites_settings(data: DataSettings, bundle: Bundle, out: Path) -> None:
     """The sites read their data by their own bundles, whatever the server is told."""
     provisioned = bundle.facts.get("data") or resolve_settings({}, bundle.folder / CONFIG).data.model_dump()
-    for_the_test_set = ("label", "id", "decimal") if data.test or data.validation else ()
+    for_the_test_set = ("label", "id", "decimal", "date_order", "encoding") if data.test or data.validation else ()
     for key in marked(DataSettings, Mark.AT_SITES):
         if key not in for_the_test_set and provisioned.get(key, getattr(data, key)) != getattr(data, key):
             fault = f"data.{key} is fixed in the sites' bundles, and a server cannot change it"
@@ -90,7 +90,7 @@ def _task(bundle: Bundle, settings: Settings, sites: list[str]) -> Task:
                 "bundles do. Leave it out, or provision again from a config that sets it."
             )
     elif encoding.backbone:
-        weights = bundle.backbone_weights()
-        task = replace(task, frozen_weights=weights) if encoding.frozen else replace(task, first_weights=weights)
+        frozen, first = bundle.backbone_weights()
+        task = replace(task, frozen_weights=frozen, first_weights=first)
     check_fit(settings, task)
     return with_server_features(task, feature_extractor(task.encoding, task.frozen_weights, settings.device))

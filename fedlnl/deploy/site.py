@@ -49,8 +49,10 @@ def run_site(
     """Return the folder with the results. With `stay`, never return."""
     bundle = Bundle.open(folder, "site")
     name, dialler = bundle.facts["name"], bundle.dialler()
-    if others := overrides.keys() - {"device", "threads"}:
-        raise InputError(f"A site sets only device and threads. {min(others)} is for the coordinator to set.")
+    if others := overrides.keys() - {"device", "threads", "data.encoding"}:
+        raise InputError(
+            f"A site sets only device, threads and data.encoding. {min(others)} is for the coordinator to set."
+        )
     own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": list(corrections) or None})
     settings, out = resolve_settings(overrides | own, folder / CONFIG), out or Path("runs") / name
     with showing_notices(progress=True):
@@ -72,12 +74,14 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
     data = read_site(path, settings.data, name, not bundle.facts["holds_out"])
     encoding = encoding_of(settings.data).model_copy(update={"backbone": bundle.encoding.backbone})
     encoding = encoding.with_preprocessing_of(bundle.encoding)
-    frozen = bundle.backbone_weights() if encoding.frozen else {}
+    frozen = bundle.backbone_weights()[0] if encoding.is_extracted else {}
     progress_logger.info("%s has %s", name, count(len(data.ids), "usable row"))
 
     @cache
     def site() -> Site:
-        rows = with_features(data, feature_extractor(encoding, frozen, settings.device), name)
+        rows = with_features(data, extractor := feature_extractor(encoding, frozen, settings.device), name)
+        if extractor:
+            extractor.report()
         classes = settings.data.classes or []
         return build_site(
             name, rows, classes, encoding, settings, out, threads=cpu_count(), is_real=True, frozen_weights=frozen

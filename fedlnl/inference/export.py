@@ -12,11 +12,14 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from common.data.encoding import TextEncoderSpec
 from common.errors import FedLNLError
-from common.files import write_bytes
+from common.files import write_bytes, write_text
 from common.kinds import input_kind
 from common.kinds.base import OnnxInputs
+from common.models.backbones import restore_frozen
 from common.models.saved_model import SavedModel
+from common.models.text_features import restore_text_encoder, standalone_tokenizer
 
 _OPSET, _ML_OPSET = 18, 3
 _TOLERANCE = 1e-3
@@ -29,16 +32,27 @@ class _Whole(nn.Module):
     def __init__(self, saved: SavedModel) -> None:
         super().__init__()
         classifier = saved.classifier(torch.device("cpu"))
-        self.backbone, self.preprocess, self.network = (
-            saved.frozen_backbone(),
-            classifier.preprocess,
-            classifier.network,
+        encoding, weights = saved.encoding, saved.frozen_weights
+        self.preprocess, self.network = classifier.preprocess, classifier.network
+        self.backbone, self._columns, self._texts = (
+            restore_frozen(encoding, weights),
+            len(encoding.columns),
+            len(encoding.texts),
         )
+        spec = encoding.backbone
+        self.reader = restore_text_encoder(spec, weights) if isinstance(spec, TextEncoderSpec) and spec.frozen else None
 
     def forward(self, rows: Tensor) -> Tensor:
         if self.backbone:
             rows = self.backbone.encode(rows)
+        if self.reader:
+            features = self.reader.encode(rows[:, self._columns :], self._texts)
+            rows = torch.cat([rows[:, : self._columns], features.double()], 1)
         return self.network(self.preprocess(rows)).softmax(1)
+
+
+def tokenizer_path(out: Path) -> Path:
+    return out.with_suffix(".tokenizer.json")
 
 
 def export_onnx(run: Path, out: Path) -> float:
@@ -52,7 +66,7 @@ def export_onnx(run: Path, out: Path) -> float:
             (torch.tensor(front.sample[:3]),),
             input_names=[_ROWS],
             output_names=["probabilities"],
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=({0: "batch"} | ({1: "width"} if front.any_width else {}),),
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,
@@ -63,6 +77,9 @@ def export_onnx(run: Path, out: Path) -> float:
     _add_labels(model, list(saved.classes))
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
+    if saved.encoding.texts:
+        tokenizer = standalone_tokenizer(saved.frozen_weights)
+        model.metadata_props.add(key="tokenizer", value=tokenizer)
     content = model.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with torch.no_grad():
@@ -73,6 +90,8 @@ def export_onnx(run: Path, out: Path) -> float:
             f"The export's probabilities are off by {difference:.2g}, so it was not written. Use `predict`."
         )
     write_bytes(out, content)
+    if saved.encoding.texts:
+        write_text(tokenizer_path(out), tokenizer)
     return difference
 
 

@@ -5,18 +5,20 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from common.data.reading import Reading
 from common.data.rows import Rows
 from common.devices import choose_device
-from common.errors import InputError, count, short_list
+from common.errors import InputError, count, printable, short_list
 from common.kinds import input_kind
-from common.models.features import FeatureExtractor
+from common.models.features import extractor_for
 from common.models.saved_model import SavedModel
+from common.settings import DateOrder, Decimal
 
 logger = logging.getLogger("fedlnl")
 
@@ -28,32 +30,41 @@ class Model:
 
     def __init__(self, saved: SavedModel, device: torch.device) -> None:
         self._saved, self._classifier = saved, saved.classifier(device)
-        backbone = saved.frozen_backbone()
-        self._extractor = FeatureExtractor(backbone, device) if backbone else None
+        self._extractor = extractor_for(saved.encoding, saved.frozen_weights, device)
 
     @property
     def classes(self) -> list[str]:
         return list(self._saved.classes)
 
     def predict(
-        self, inputs: Any, probabilities: bool = False, decimal: Literal["auto", "point", "comma"] = "auto"
+        self,
+        inputs: Any,
+        probabilities: bool = False,
+        decimal: Decimal = "auto",
+        date_order: DateOrder = "auto",
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Return the columns id, predicted_label and confidence, in the order of the inputs.
 
         Args:
             inputs: For a model of images: a folder, an image, a table of file names, a list of paths or Pillow
-                images, or a uint8 array. For a table: a file or a data frame. For features: an array.
+                images, or a uint8 array. For a table: a file or a data frame. For text: those, a folder of
+                .txt files, or a list of texts. For features: an array.
             probabilities: Whether to add a column `probability_<class>` for each class.
-            decimal: A table's decimal mark, should its numbers leave that open.
+            decimal: A table's decimal mark, in place of the one that the model was trained with.
+            date_order: The same for the order of day and month.
+            encoding: The same for the files' encoding.
 
         An image that cannot be read keeps its row, with no label.
         """
-        if isinstance(inputs, str | os.PathLike) and not (inputs := Path(inputs)).exists():
-            raise InputError(f"{inputs} does not exist. Check the path.")
-        encoding = self._saved.encoding
-        ids, rows = input_kind(encoding).read_inputs(
-            inputs, encoding, self._saved.reading.model_copy(update={"decimal": decimal} if decimal != "auto" else {})
+        if isinstance(inputs, str | os.PathLike) and not os.path.exists(inputs := Path(inputs)):  # noqa: PTH110 (Path's raises on a long text)
+            hint = " To predict on a text itself, put it in a list." * bool(self._saved.encoding.texts)
+            raise InputError(f"{printable(inputs)} does not exist. Check the path.{hint}")
+        given = {"decimal": decimal, "date_order": date_order, "encoding": encoding or "auto"}
+        reading = Reading(
+            **self._saved.reading.model_dump() | {key: each for key, each in given.items() if each != "auto"}
         )
+        ids, rows = input_kind(self._saved.encoding).read_inputs(inputs, self._saved.encoding, reading)
         probs = self._probabilities(rows) if isinstance(rows, np.ndarray) else self._of_stream(ids, rows)
         labels = pd.Series(np.array(self.classes, object)[np.nan_to_num(probs).argmax(1)], dtype="str")
         columns = {"id": list(ids), "predicted_label": labels.mask(np.isnan(probs[:, 0])), "confidence": probs.max(1)}
@@ -63,7 +74,7 @@ class Model:
 
     def _probabilities(self, rows: np.ndarray) -> np.ndarray:
         if self._extractor and len(rows):
-            rows = np.stack(list(self._extractor.embed(rows, list(range(len(rows))), "Predicting")))
+            rows = self._extractor.transform(rows)
         parts = [probs.numpy() for _, probs in self._classifier.predict(Rows.of(rows))]
         return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *parts])
 

@@ -11,6 +11,7 @@ import numpy as np
 from client.data.labelled import Labelled, read_labelled
 from common.data.problems import Problems
 from common.data.profile import site_name
+from common.data.rows import row_bytes
 from common.errors import InputError, count, short_list, suggest
 from common.kinds import FILE_KINDS, encoding_of
 from common.settings import OTHER_DATA, DataSettings, Settings
@@ -75,7 +76,7 @@ def _check_duplicates(labelled: Labelled, problems: Problems) -> None:
     copies = defaultdict(list)
     inputs = (row for block in labelled.rows.blocks() for row in block.inputs)
     for number, row in enumerate(inputs):
-        copies[hashlib.blake2b(row.tobytes(), digest_size=12).digest()].append(number)
+        copies[hashlib.blake2b(row_bytes(row), digest_size=12).digest()].append(number)
     sets = [rows for rows in copies.values() if len(rows) > 1]
     disputed = [len(set(labelled.rows.labels[rows])) > 1 for rows in sets]
     for wanted, kind, how, remedy in (

@@ -35,7 +35,8 @@ _MOST_CELLS, _LONGEST_CELL = 200, 500
 
 
 class TableKind(ArrayKind, FileKind):
-    name, noun, needed_keys, is_one_file = "table", "table", ("label", "columns"), True
+    name, noun, is_one_file = "table", "table", True
+    needed_keys: tuple[str, ...] = ("label", "columns")
     profile = staticmethod(profile_table)
 
     def describes(self, encoding: Encoding) -> bool:
@@ -121,17 +122,20 @@ class TableKind(ArrayKind, FileKind):
         if isinstance(source, pd.DataFrame):
             table = from_frame(source, "The data frame")
         elif isinstance(source, Path) and not source.is_dir():
-            table = read_table(source, [column.name for column in encoding.columns], reading.encoding)
+            table = read_table(source, [*(each.name for each in encoding.columns), *encoding.texts], reading.encoding)
         else:
             raise InputError("This model was trained on a table. Give a data frame, or a table with the same columns.")
         finder = ColumnFinder(table, {}, problems := Problems())
-        rows = encode_table(finder, encoding.columns, reading, np.ones(len(table), bool))
+        rows = self.rows_of(finder, encoding, reading)
         problems.raise_first()
         for problem in problems.found:
             logger.warning("%s", problem.message)
         if (ids := finder.get(reading.id)) is None:
             ids = table_ids(finder, None) if isinstance(source, Path) else source.index
         return ids.tolist(), rows
+
+    def rows_of(self, finder: ColumnFinder, encoding: Encoding, reading: Reading) -> np.ndarray:
+        return encode_table(finder, encoding.columns, reading, np.ones(len(finder.table), bool))
 
     def onnx_inputs(self, encoding: Encoding, scaling: Mapping[str, Tensor], rows_name: str) -> OnnxInputs:
         from common.kinds.table.export import table_inputs

@@ -1,0 +1,2 @@
+# [Your own texts](text.md), alone or beside other columns.
+name: text

@@ -1,0 +1,2 @@
+# A sentence encoder for [text](text.md), with a head.
+name: sentence
