@@ -21,6 +21,7 @@ from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, se
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
 from common.models.last_layer import NoLastLayer
+from common.models.weight_names import weights_digest
 from common.plugins import working
 from common.protocol import messages
 from common.protocol.messages import Envelope, Job, pack, tensors_in, values_in
@@ -89,6 +90,7 @@ def _hello(site: Site, request: RecordDict) -> RecordDict:
         "classes": messages.hash_classes(site.classes),
         "fingerprint": site.data.raw.fingerprint(),
         "encoding": site.encoding.digest(),
+        "frozen_weights": weights_digest(site.frozen_weights),
         "rows": len(site.rows),
         "held_out": site.data.held_out,
     }

@@ -7,6 +7,7 @@ from client.report.page import write_site_report
 from client.report.scoring import gain_over_alone, score_site, shared_outputs
 from client.review.audit import audit_sums
 from client.review.label_issues import rank_labels, write_label_issues
+from client.review.queues import next_rows
 from client.review.refit import forget
 from client.review.refitted import Refitted
 from client.trainers import TRAINERS
@@ -45,7 +46,7 @@ def write_site_results(visit: Visit) -> RecordDict:
         visit.classifier.network.load_state_dict(judge)
     judgement = refitted.informed(trainer.judge(visit), trainer.judging_logits) if refitted else trainer.judge(visit)
     ranking, warnings = rank_labels(site, judgement, audited and audited["wrong_left_range"]), _warnings(visit)
-    write_label_issues(site, ranking, warnings, audited)
+    write_label_issues(site, ranking, next_rows(visit, ranking.sureness), warnings, audited)
     positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None
     card, tally = score_site(visit, outputs, positive)
     estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}

@@ -24,7 +24,7 @@ logger = logging.getLogger("fedlnl.server")
 
 _PENALTIES = (0.02, 0.08, 0.3, 1.2, 100.0)
 """Of the label model's weights. With the last, it hardly looks at the row."""
-_LAYER_PENALTY, _MOST_LAYER_PENALTY = 4, 8.0
+_LAYER_PENALTY, _MOST_LAYER_PENALTY = 2, 8.0
 """The first is a multiple of the label model's."""
 _LABEL_MODEL_STEPS, _LAYER_STEPS = 24, 12
 _SITES_AT_ONCE = 20

@@ -8,9 +8,8 @@ import numpy as np
 
 from client.data.site_data import SiteData
 from common.data.cache import digest
-from common.noise.audit import FEWEST_ROWS
+from common.noise.audit import FEWEST_ROWS, MOST_SET_ASIDE
 
-_MOST_SET_ASIDE = 0.25
 _FEWEST_CONFIRMED = 0.1
 
 
@@ -45,7 +44,7 @@ class Sample:
     def scoring(self) -> np.ndarray:
         """The start of the audit that the rounds do without, so that it can score the model."""
         needed = np.cumsum(self.audited < self._trainable)
-        return self.audited[needed <= _MOST_SET_ASIDE * self._trainable]
+        return self.audited[needed <= MOST_SET_ASIDE * self._trainable]
 
     @cached_property
     def trusted(self) -> np.ndarray:

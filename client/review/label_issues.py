@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from client.review.page_rows import write_site_page
-from client.review.queues import next_rows, write_queue
+from client.review.queues import write_queue
 from client.site import Site
 from common.data.spreadsheet import write_csv
 
@@ -70,9 +70,13 @@ def rank_labels(site: Site, judgement: Judgement, left: Sequence[int] | None = N
 
 
 def write_label_issues(
-    site: Site, ranking: Ranking, warnings: Sequence[str] = (), audited: Mapping[str, Any] | None = None
+    site: Site,
+    ranking: Ranking,
+    taught: np.ndarray,
+    warnings: Sequence[str] = (),
+    audited: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the three queues, the review page, and the rows that were skipped."""
+    """Write the three queues, the review page, and the rows that were skipped. `taught` is next.csv's order."""
     data, classes = site.data, site.classes
 
     def lines() -> Iterator[Sequence[object]]:
@@ -87,7 +91,6 @@ def write_label_issues(
     (site.out / "skipped.csv").unlink(missing_ok=True)
     if data.review.skipped:
         write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
-    audit, taught = site.sample.order, next_rows(site, ranking.sureness)
-    write_queue(site, "audit.csv", audit, byte_order_mark=not plain)
+    write_queue(site, "audit.csv", site.sample.order, byte_order_mark=not plain)
     write_queue(site, "next.csv", taught, byte_order_mark=not plain)
-    write_site_page(site, ranking, warnings, audit, taught, data.review.queues, audited)
+    write_site_page(site, ranking, warnings, site.sample.order, taught, data.review.queues, audited)

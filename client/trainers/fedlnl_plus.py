@@ -10,6 +10,7 @@ from client.trainers.fedavg import Trainer
 from client.trainers.plus_loss import PlusLoss
 from client.visit import Visit
 from common.noise import anchors
+from common.noise.correction import matrix_after_review
 from common.protocol.messages import ARRAYS, Tensors, tensors_in
 from common.sections import MethodOptions
 
@@ -26,13 +27,23 @@ class FedLNLPlusTrainer(Trainer):
         super().__init__(visit)
         arrays = tensors_in(visit.content, ARRAYS)
         self.tally = self.tally_anchors(arrays["usual_margins"]) if "usual_margins" in arrays else {}
-        self.by_label = arrays["matrix"].T.contiguous().to(visit.site.device) if "matrix" in arrays else None
-        if self.by_label is not None:
+        self.by_label = None
+        if "matrix" in arrays:
+            self.by_label = self.less_corrected(arrays["matrix"]).T.contiguous().to(visit.site.device)
             self.most_mixed = float(arrays["most_mixed"])
             # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
             self.loss_scale = float(arrays["matrix"].diagonal().mean()) ** -0.5
             data, device = visit.site.data, visit.site.device
             self.reviewed = torch.from_numpy(data.reviewed).to(device) if data.review.decisions else None
+
+    def less_corrected(self, matrix: Tensor) -> Tensor:
+        """The matrix is of the labels before any review. The errors that a review has found are no longer there."""
+        data = self.visit.site.data
+        if not data.review.corrected:
+            return matrix
+        return torch.from_numpy(
+            matrix_after_review(matrix.numpy(), data.labels_before_review, data.raw.labels, data.reviewed)
+        )
 
     def tally_anchors(self, usual_margins: Tensor) -> Tensors:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""
@@ -56,7 +67,9 @@ class FedLNLPlusTrainer(Trainer):
             as_given = nn.functional.one_hot(batch.labels, self.classifier.class_count).float()
             columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
-        logits = self.classifier.logits(inputs.lerp(inputs.roll(1, 0), mixed) if mixed else inputs)
+        logits = self.classifier.logits(
+            self.classifier.preprocess.blend(inputs, inputs.roll(1, 0), mixed) if mixed else inputs
+        )
         return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
 
     def reply_arrays(self) -> Tensors:

@@ -4,6 +4,7 @@ The share of wrong labels is a regression estimate (prediction-powered inference
 Intervals are Clopper and Pearson's, for the number of rows that a plain sample would need to be as sure.
 """
 
+import bisect
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from common.scores.intervals import Z
 
 FEWEST_ROWS = 5
 """A site's totals over fewer reviewed rows would be close to the rows themselves."""
+MOST_SET_ASIDE = 0.25
+"""The largest share of a site's rows that the rounds do without, so that they can score the model."""
 MARGINS = (0.1, 0.05, 0.03, 0.02, 0.01)
 _SURPRISES = 1.5
 """Made-up rows that the doubts got quite wrong, so that a few rows which they all explain do not look certain."""
-_LARGEST_AUDIT = 50_000
 
 
 class AuditSums(NamedTuple):
@@ -64,53 +66,68 @@ def add_up(sites: Iterable[AuditSums]) -> AuditSums:
     return AuditSums(*np.sum(list(sites), 0).tolist())
 
 
+def share_range(sums: AuditSums, rows: float | None = None) -> list[float]:
+    """Return the range of the share of wrong labels, or what it would be with that many audited `rows`."""
+    population, share = sums.population, min(1.0, sums.wrong / sums.population)
+    if (rows := rows or sums.rows) >= population or not sums.wrong_spread:
+        return [share, share]
+    plain = sums.wrong_spread / population**2
+    made_up = _SURPRISES * plain**2
+    saving = (sums.wrong_variance / population**2 + made_up) / (share * (1 - share) * plain + made_up)
+    shrinking = (1 / rows - 1 / population) / (1 / sums.rows - 1 / population)
+    return _clopper_pearson(share, 1 / (saving * plain * shrinking))
+
+
+def accuracy_range(sums: AuditSums, rows: float | None = None) -> list[float]:
+    """It is of rows like the sites', so it would have a width even if all were audited."""
+    growth = rows / sums.scored if rows else 1
+    return _clopper_pearson(min(1.0, sums.right / sums.population), growth * sums.population**2 / sums.right_spread)
+
+
 def figures(sums: AuditSums, corrected: int = 0) -> dict[str, Any]:
     """Return `audit` as summary.json has it. `corrected` counts the labels that any review has changed."""
-    population, share = sums.population, min(1.0, sums.wrong / sums.population)
-    plain, accuracy = sums.wrong_spread / population**2, min(1.0, sums.right / population)
-    made_up = _SURPRISES * plain**2
-    saving = (sums.wrong_variance / population**2 + made_up) / (share * (1 - share) * plain + made_up) if plain else 1
-
-    def share_range(spread: float) -> list[float]:
-        return _clopper_pearson(share, 1 / (saving * spread)) if spread > 0 else [share, share]
-
-    def rows_needed(margin: float, range_with: Callable[[int], list[float]], present: float) -> int:
-        low, high = int(present), int(max(present, min(population, _LARGEST_AUDIT)))
-        while low < high:
-            first, last = range_with(middle := (low + high) // 2)
-            low, high = (low, middle) if last - first <= 2 * margin else (middle + 1, high)
-        return low - int(present)
-
-    def shrunk(rows: int) -> float:
-        return plain * (1 / rows - 1 / population) / (1 / sums.rows - 1 / population) if plain else 0
-
-    effective = population**2 / sums.right_spread
-    gain, gain_margin = sums.gained / population, Z * (sums.gained_variance / population**2 + effective**-2) ** 0.5
+    population, is_scored = sums.population, bool(sums.scored)
+    # One made-up change, so that a few rows on which the two models agree do not look certain.
+    gain_margin = Z * (sums.gained_variance + (sums.right_spread / population) ** 2) ** 0.5 / population
+    gain = sums.gained / population
+    of_the_model = {
+        "accuracy": min(1.0, sums.right / population),
+        "accuracy_range": accuracy_range(sums),
+        "refit_gain": gain,
+        "refit_gain_range": [max(-1, gain - gain_margin), min(1, gain + gain_margin)],
+    }
     return {
         "rows": int(sums.rows),
         "stands_for": int(population),
-        "wrong_share": share,
-        "wrong_share_range": share_range(plain),
-        "wrong_left": max(0, round(share * population - corrected)),
-        "wrong_left_range": [max(0, round(end * population - corrected)) for end in share_range(plain)],
+        "wrong_share": min(1.0, sums.wrong / population),
+        "wrong_share_range": share_range(sums),
+        "wrong_left": max(0, round(sums.wrong - corrected)),
+        "wrong_left_range": [max(0, round(end * population - corrected)) for end in share_range(sums)],
         "accuracy_rows": int(sums.scored),
-        "accuracy": accuracy if sums.scored else None,
-        "accuracy_range": _clopper_pearson(accuracy, effective) if sums.scored else None,
-        "refit_gain": gain if sums.scored else None,
-        "refit_gain_range": [max(-1, gain - gain_margin), min(1, gain + gain_margin)] if sums.scored else None,
+        **(of_the_model if is_scored else dict.fromkeys(of_the_model)),
         "more_rows": [
             {
                 "margin": margin,
-                "wrong_share": rows_needed(margin, lambda rows: share_range(shrunk(rows)), sums.rows),
-                "accuracy": rows_needed(
-                    margin, lambda rows: _clopper_pearson(accuracy, effective * rows / sums.scored), sums.scored
-                )
-                if sums.scored
-                else None,
+                "wrong_share": _more_rows(margin, share_range, sums, sums.rows, population),
+                "accuracy": _more_rows(margin, accuracy_range, sums, sums.scored, MOST_SET_ASIDE * population),
             }
             for margin in MARGINS
         ],
     }
+
+
+def _more_rows(
+    margin: float, range_with: Callable[[AuditSums, float], list[float]], sums: AuditSums, present: float, most: float
+) -> int | None:
+    """Return None if even the `most` rows would not do."""
+
+    def is_narrow(rows: int) -> bool:
+        low, high = range_with(sums, rows)
+        return high - low <= 2 * margin
+
+    sizes = range(int(present), int(max(present, most)) + 1) if present else range(0)
+    more = bisect.bisect_left(sizes, True, key=is_narrow)
+    return more if more < len(sizes) else None
 
 
 def _clopper_pearson(share: float, rows: float) -> list[float]:

@@ -64,3 +64,13 @@ def is_decided(tally: AnchorTally, agreement: float) -> bool:
     Through any soft matrix, a model with flatter predictions than that loses its weaker classes.
     """
     return bool(-np.expm1(-tally.margins.sum() / max(1, tally.predicted.sum())) >= agreement / 2)
+
+
+def matrix_after_review(matrix: np.ndarray, given: np.ndarray, labels: np.ndarray, reviewed: np.ndarray) -> np.ndarray:
+    """Return the matrix of a site's unreviewed rows. It had the `given` labels, and has these `labels` now."""
+    found = np.zeros(matrix.shape)
+    np.add.at(found, (labels[reviewed], given[reviewed]), 1)
+    rows = np.bincount(given, minlength=len(matrix)) @ np.linalg.pinv(matrix, 0.05)  # by true class
+    expected = np.maximum(rows, found.sum(1))[:, None] * matrix
+    left = row_shares(np.maximum(expected - found, 0) + np.eye(len(matrix)))
+    return np.maximum(left, _FLOOR / len(matrix)).astype(np.float32)
