@@ -87,7 +87,11 @@ def with_model(settings: Settings, task: Task, out: Path | None = None) -> Task:
         return _from_earlier_run(settings, task, settings.train.init_from)
     if settings.model.path and not settings.model.pretrained:
         raise InputError("model.path names pretrained weights. Add model.pretrained=true.")
-    spec = describe_backbone(settings.model, task.encoding) if wants_backbone(settings.model) else None
+    spec = (
+        describe_backbone(settings.model, task.encoding)
+        if wants_backbone(settings.model) or task.encoding.texts
+        else None
+    )
     encoding, identity = task.encoding.model_copy(update={"backbone": spec}), None
     if out and (folder := CheckpointFolder(out / "checkpoint")).exists():
         # A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get.

@@ -122,8 +122,6 @@ def find_architecture(model: ModelSettings, encoding: Encoding) -> Architecture:
     if isinstance(encoding.backbone, TextEncoderSpec):
         head = ARCHITECTURES[model.head]
         return replace(head, build=partial(_on_texts, encoding.backbone, len(encoding.texts), head))
-    if encoding.texts:
-        raise InputError(f"model={model.name} cannot read text. Use model=sentence.")
     side = row_kind(encoding).image_side(encoding)
     if encoding.backbone:
         build = partial(_on_backbone, encoding.backbone, ARCHITECTURES[model.head])

@@ -20,6 +20,8 @@ def describe_backbone(model: ModelSettings, encoding: Encoding) -> BackboneSpec 
     """
     if model.name == "sentence" and not encoding.texts:
         raise InputError("model=sentence needs text, and the data has none. Mark a column as text in data.columns.")
+    if model.name != "sentence" and encoding.texts:
+        raise InputError(f"model={model.name} cannot read text. Use model=sentence.")
     if model.frozen and not model.pretrained:
         raise InputError("model.frozen=true would keep random weights. Add model.pretrained=true.")
     if model.path and not model.path.exists():

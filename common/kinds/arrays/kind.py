@@ -106,6 +106,15 @@ class ArrayKind(Kind):
         return {"name": "table", "label": "given_label", "id": "row_id", "columns": columns}
 
 
+def pace_of_a_head(classes: int) -> dict[str, Any]:
+    """Return the `train` keys for a head on a frozen encoder's features.
+
+    With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back. Among
+    many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
+    """
+    return {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
+
+
 def typical_rows(scaling: Mapping[str, Tensor]) -> np.ndarray:
     mean, std = scaling["mean"].numpy(), scaling["std"].numpy()
     return (mean + std * np.random.default_rng(0).normal(size=(_SAMPLE_ROWS, len(mean)))).astype(np.float32)

@@ -1,6 +1,5 @@
 """The kind `data=text`. It leaves the columns beside the texts to the kind of tables."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -21,7 +20,7 @@ from common.data.rows import Rows
 from common.data.spreadsheet import write_csv
 from common.data.table_files import Table
 from common.errors import InputError, count, short_list
-from common.kinds.arrays.kind import as_cells
+from common.kinds.arrays.kind import as_cells, pace_of_a_head
 from common.kinds.base import Inputs, OnnxInputs, Preprocessing, Preview
 from common.kinds.table.cells import encode_table, shared_columns
 from common.kinds.table.kind import TableKind
@@ -32,7 +31,9 @@ from common.linear.solver import is_quickly_solved
 from common.settings import SENTENCE_ENCODER, DataSettings
 
 _TABLE = TableKind()
-_ENCODER_FEATURES, _MOST_ROWS_SOLVED = 384, 50_000
+_ENCODER_FEATURES = 384
+_MOST_ROWS_SOLVED = 5 * _ENCODER_FEATURES
+"""As for pictures. With more rows, a head that is held back learns less of the errors that follow the text."""
 _LONGEST_PREVIEW, _WORD_BUCKETS = 4_000, 256
 _TOKENS_DROPPED = 0.1
 
@@ -105,15 +106,15 @@ class TextKind(TableKind):
             _TABLE.draft_data(sites, draft)
 
     def draft_model(self, rows: int, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], bool]:
-        encoding = self.encoding(DataSettings(name=self.name, columns=data["columns"]))
-        table = _TABLE.spline_features(_table_part(encoding))
-        features, classes = _ENCODER_FEATURES * len(encoding.texts) + (table.shape[0] if table else 0), data["classes"]
-        is_small = rows <= _MOST_ROWS_SOLVED and is_quickly_solved(features, len(classes))
-        head = "linear" if not table else "splines" if is_small else "mlp"
+        """Beside other columns, the head is the model that those would get alone."""
+        encoding, classes = self.encoding(DataSettings(name=self.name, columns=data["columns"])), len(data["classes"])
+        features = _ENCODER_FEATURES * len(encoding.texts)
+        head, train, is_solved = "linear", pace_of_a_head(classes), rows <= _MOST_ROWS_SOLVED
+        if table := _TABLE.spline_features(_table_part(encoding)):
+            alone, train, is_solved = _TABLE.draft_model(rows, data)
+            head, features = alone["name"], features + table.shape[0]
         model = {"name": "sentence", "backbone": SENTENCE_ENCODER, "frozen": True, "head": head}
-        # As for a head on pictures' features, which would learn the wrong labels unless it is held back.
-        train = {"lr": round(0.001 * math.sqrt(max(1, len(classes) / 10)), 4), "weight_decay": 0.03}
-        return model, {} if head == "mlp" else train, is_small
+        return model, train, is_solved and is_quickly_solved(features, classes)
 
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
         texts = [name for name, kind in data["columns"].items() if kind == "text"]
