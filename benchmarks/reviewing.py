@@ -1,22 +1,41 @@
 """What the benchmarks of reviews share: a case's first run, and the true labels as its reviewer."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import torch
 
 import fedlnl
+from client.review import label_issues
 from common.files import read_json
 from common.models.saved_model import SavedModel
+from fedlnl import preparation
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.onboarding.init import write_config
 from fedlnl.preparation import prepare
+from server.checkpoints import CheckpointFolder
 
 _PLAIN = "federation.train_alone=false", "runtime.workers=0", "threads=1"
+
+
+_encoder = cache(preparation.describe_backbone), cache(preparation.fetch_backbone)
+
+
+@contextmanager
+def _for_its_summary_only() -> Iterator[None]:
+    """Half of a short run goes into loading its encoder, and into files that nobody will read."""
+    with ExitStack() as stack:
+        for owner, name in ((label_issues, "write_site_page"), (SavedModel, "save"), (CheckpointFolder, "save")):
+            stack.enter_context(mock.patch.object(owner, name, lambda *_: None))
+        stack.enter_context(mock.patch.multiple(preparation, describe_backbone=_encoder[0], fetch_backbone=_encoder[1]))
+        yield
 
 
 @dataclass(frozen=True)
@@ -60,7 +79,8 @@ class Case:
             own[["id", "corrected_label"]].to_csv(path := self.out / f"corrections-{site}.csv", index=False)
             words.append(f"data.corrections.{site}={path}")
         shutil.rmtree(run, ignore_errors=True)
-        fedlnl.train(*_PLAIN, *self.words, *words, seed=seed, config=self.config, out=run, progress=False)
+        with _for_its_summary_only():
+            fedlnl.train(*_PLAIN, *self.words, *words, seed=seed, config=self.config, out=run, progress=False)
         (run / "summary.json").replace(kept := run.with_name(f"{run.name}.json"))
         shutil.rmtree(run)
         return read_json(kept)
