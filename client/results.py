@@ -45,7 +45,7 @@ def write_site_results(visit: Visit) -> RecordDict:
     if judge := tensors_in(visit.content, EARLY_WEIGHTS) or (refitted and refitted.weights_before()):
         visit.classifier.network.load_state_dict(judge)
     judgement = refitted.informed(trainer.judge(visit), trainer.judging_logits) if refitted else trainer.judge(visit)
-    ranking, warnings = rank_labels(site, judgement, audited and audited["wrong_left_range"]), _warnings(visit)
+    ranking, warnings = rank_labels(site, judgement, audited), _warnings(visit)
     write_label_issues(site, ranking, next_rows(visit, ranking.sureness), warnings, audited)
     positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None
     card, tally = score_site(visit, outputs, positive)
@@ -58,7 +58,9 @@ def write_site_results(visit: Visit) -> RecordDict:
         "rows": len(site.data.ids),
         **estimate,
         "audit": audited,
-        "reviews": counts | {"refit_rows": len(site.sample.trusted) if refit else 0} if review.decisions else None,
+        "reviews": counts | {"refit_rows": len(site.sample.trusted) if refit and refit.includes(site.name) else 0}
+        if review.decisions
+        else None,
         "warnings": warnings,
         "positive_class": None if positive is None else site.classes[positive],
         "unseen": outputs.unseen,

@@ -211,7 +211,9 @@ class RoundLoop:
         warnings, rows = strategy.warnings(), sum(member.all_rows for member in members)
         if verdict := strategy.label_verdict:
             warnings = warnings + label_warnings(verdict, self._task.classes, rows, strategy.transition() is not None)
-        return warnings + review_warnings(members, bool(self._checkpoint.refit), bool(self._settings.train.init_from))
+        return warnings + review_warnings(
+            members, Refit.of(self._checkpoint.refit), bool(self._settings.train.init_from)
+        )
 
     def _finish(self) -> Metrics:
         if self._strategy.label_verdict is None:  # no site answered, or a resume has made an earlier round the last

@@ -14,7 +14,7 @@ from common.protocol import messages
 from common.protocol.messages import ARRAYS, Tensors, pack, to_record
 from common.protocol.statistics import ArrayForm, ReplyForm
 from common.refit.adjustment import FOLDS, Adjustments, Sums
-from common.refit.result import Refit, adjusted_width
+from common.refit.result import Refit, adjusted_width, site_code
 from common.refit.search import search
 from server.roster import Member
 from server.send import Send
@@ -74,6 +74,7 @@ class RefitQuery:
             layers=_folded(before, Adjustments.of(changes, self._width, self._classes), centre, scale),
             layer_before=before,
             rows=torch.tensor([reviewed]),
+            sites=torch.tensor([site_code(site.name) for site in self.sites if site.trusted]),
             pattern_gain=(scores[best] - scores[-1])[None],
             accuracy_before=torch.tensor([torch.nan if accuracy is None else accuracy], dtype=torch.float64),
         )

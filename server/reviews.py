@@ -61,17 +61,16 @@ def review_summary(sites: Mapping[str, Record], audited: Record | None, refit: R
     }
 
 
-def review_warnings(members: Iterable[Member], has_refit: bool, from_earlier_model: bool) -> list[str]:
-    members = list(members)
-    trusted, warnings = sum(member.trusted for member in members), []
-    if trusted and not has_refit:
+def review_warnings(members: Iterable[Member], refit: Refit | None, from_earlier_model: bool) -> list[str]:
+    members, warnings = sorted(members, key=lambda member: member.name), []
+    if unused := [each.name for each in members if each.trusted and not (refit and refit.includes(each.name))]:
         warnings.append(
-            "The reviewed rows could not refit the model, so they only replaced labels. A refit needs a model that "
-            "ends in a linear layer, and sites that answer; the log has the details."
+            f"The reviews of {short_list(unused)} did not refit the model. That needs a model that ends in a linear "
+            "layer, and the site's answers after the last round. To try again, raise federation.rounds by one."
         )
     if from_earlier_model and (audited := [member.name for member in members if member.set_aside]):
         warnings.append(
-            f"The model of train.init_from may have trained on the audited rows of {short_list(sorted(audited))}, "
+            f"The model of train.init_from may have trained on the audited rows of {short_list(audited)}, "
             "which would bias the audit's accuracy. Leave it out to be sure."
         )
     return warnings

@@ -50,19 +50,20 @@ class Ranking:
         return np.lexsort((self.reviewed, self.scores))
 
 
-def rank_labels(site: Site, judgement: Judgement, left: Sequence[int] | None = None) -> Ranking:
-    """`left` is an audit's range for the wrong labels that remain. The share is held to it."""
+def rank_labels(site: Site, judgement: Judgement, audited: Mapping[str, Any] | None = None) -> Ranking:
     # A person has looked at these rows, and knows better than the model.
     reviewed = site.data.reviewed
     chances = np.where(reviewed, 1, judgement.chances)
     scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
     flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
-    wrong_share = 1 - chances.mean(dtype=np.float64)
+    wrong_share = expected = 1 - chances.mean(dtype=np.float64)
     if judgement.wrong_share is not None:  # flags beyond the estimate would be the model's own mistakes
         unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
         corrected = (site.data.labels_before_review != site.data.raw.labels).mean()
         wrong_share = max(0, min(judgement.wrong_share * unreviewed, judgement.wrong_share - corrected))
-        wrong_share = np.clip(wrong_share, *np.divide(left, len(scores))) if left else wrong_share
+        if audited:  # it is evidence for what the chances expect, as far as it found as much
+            found, low, high = np.array([audited["wrong_left"], *audited["wrong_left_range"]]) / len(scores)
+            wrong_share = np.clip(max(wrong_share, min(expected, found)), low, high)
         suspects = np.flatnonzero(flagged)
         flagged[suspects[np.argsort(scores[suspects], kind="stable")[round(wrong_share * len(scores)) :]]] = False
     sureness = np.abs(judgement.chances - 0.5) if judgement.sureness is None else judgement.sureness

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from common.protocol.messages import Tensors
 from common.refit.adjustment import Inputs
+from common.seeds import derive_seed
 
 _MOST_WEIGHTS = 250_000
 """Here a message reaches 30 MB."""
@@ -30,6 +31,10 @@ def scaled(inputs: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
     return (inputs[:, : len(centre)] - centre) / scale
 
 
+def site_code(name: str) -> int:
+    return derive_seed(0, name)
+
+
 @dataclass(frozen=True)
 class Refit:
     centre: Tensor
@@ -41,10 +46,15 @@ class Refit:
     layer_before: Tensor
     rows: Tensor
     """The reviewed rows that it learned from."""
+    sites: Tensor
+    """Whose those were, each by `site_code`."""
     pattern_gain: Tensor
     """How much better the label model predicts left-out reviews for seeing the rows, in log-likelihood."""
     accuracy_before: Tensor
     """NaN if it is not known."""
+
+    def includes(self, site: str) -> bool:
+        return site_code(site) in self.sites.tolist()
 
     def tensors(self) -> Tensors:
         return {

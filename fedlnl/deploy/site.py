@@ -172,6 +172,8 @@ def _record(out: Path, reply: Message) -> None:
     else:
         entry["round"] = messages.values_in(reply.content, messages.ENVELOPE).get("round")
         entry["values"] = messages.values_in(reply.content)
+        if audit := messages.values_in(reply.content, messages.AUDIT):
+            entry["audit"] = audit
         for group, record in reply.content.items():
             if isinstance(record, ArrayRecord):
                 shapes = (
