@@ -19,8 +19,11 @@ def test_a_review_in_the_browser_reaches_the_next_run(tmp_path, page):
     page.goto((first.folder / "sites" / "north" / "review.html").as_uri())
     assert page.evaluate("document.querySelector('#picture').decode().then(() => true)")
     seen = []
+    page.click("#queue-suspects")
     for key in "aakx":
         seen.append(page.text_content("#row-id"))
+        if page.is_visible(".withheld"):  # the row is in the audit too
+            page.keyboard.press("a")
         page.keyboard.press(key)
     with page.expect_download() as download:
         page.keyboard.press("s")
