@@ -17,7 +17,7 @@ def test_keyboard_decisions_are_saved_with_the_earlier_ones(page, tmp_path):
     expected = {"old": "cat", "000": "bobcat", "001": "dog", "002": EXCLUDE, "003": "cat", "005": "Émeu"}
     assert sorted(save(page)) == sorted(expected.items())
     expect(page.locator("#next-steps")).to_be_visible()
-    expect(page.locator("#next-steps")).to_contain_text("data.corrections.north")
+    expect(page.locator("#next-steps")).to_contain_text("corrections-north.csv")
     press(page, "n")
     expect(page.locator("#row-id")).to_have_text("004")
     press(page, "ArrowLeft d")
