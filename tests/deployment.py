@@ -53,16 +53,17 @@ class Process:
 
 
 class Deployment:
-    def __init__(self, folder, names=("north", "south"), relayed=False, method="fedlnl_plus", rows=90):
+    def __init__(self, folder, names=("north", "south"), relayed=False, method="fedlnl_plus", rows=90, config=None):
+        """With `config`, the folder already holds a table for each site."""
         self.folder, self.bundles, self.run, self.port = folder, folder / "bundles", folder / "run", free_port()
         self.relay = Relay(self.port) if relayed else None
         self._processes = []
-        self.data = {
-            name: write_table(folder / f"{name}.csv", people(rows + 30 * seed, seed, 0.2, f"secret-{name}-")[0])
-            for seed, name in enumerate(names)
-        }
-        self.config = draft(folder, *self.data.values(), label="status", id="record")
-        self.config.write_text(self.config.read_text().replace("method: auto", f"method: {method}"))
+        self.data, self.config = {name: folder / f"{name}.csv" for name in names}, config
+        if not config:
+            for seed, name in enumerate(names):
+                write_table(self.data[name], people(rows + 30 * seed, seed, 0.2, f"secret-{name}-")[0])
+            self.config = draft(folder, *self.data.values(), label="status", id="record")
+            self.config.write_text(self.config.read_text().replace("method: auto", f"method: {method}"))
         self.address = Address("127.0.0.1", self.relay.port if relayed else self.port)
         provision(self.config, self.address, names, self.bundles, None)
 

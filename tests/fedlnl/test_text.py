@@ -39,8 +39,14 @@ def with_more_columns(table):
     rng = np.random.default_rng(len(table[1][1]))
     amounts, notes = rng.choice([1, 900], len(table)) + 50 * rng.random(len(table)), tickets(len(table), 9)
     lines = [
-        [name, text, notes[int(rng.integers(1, len(notes)))][1], f"{amount:.2f}", rng.choice(["web", "phone"])]
-        + ["urgent" if label == "billing" and amount > 500 else "later"]
+        [
+            name,
+            text,
+            notes[int(rng.integers(1, len(notes)))][1],
+            f"{amount:.2f}",
+            rng.choice(["web", "phone"]),
+            "urgent" if label == "billing" and amount > 500 else "later",
+        ]
         for (name, text, label), amount in zip(table[1:], amounts, strict=False)
     ]
     return [["id", "message", "note", "amount", "channel", "label"], *lines]
