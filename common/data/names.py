@@ -2,18 +2,26 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
 
 from common.data.spreadsheet import unprotect
 from common.errors import InputError
 
 MAX_CLASSES = 2_000
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MOMENT = re.compile(r"^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(\.0+)?$")
+
+
+def tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def fold(name: str) -> str:
     """Return the form in which labels and categories are compared: letter case and spacing make no difference."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    return tidy(name).casefold()
 
 
 def fold_column(name: str) -> str:
@@ -26,23 +34,50 @@ def as_number(text: str) -> str | None:
     return match[1] if match else None
 
 
-class NameIndex:
-    """Finds a name's place in a list. `aliases` maps a site's own names to those of the list."""
+def same_value(name: str) -> Hashable:
+    """Return one key for all spellings of a category: any letter case, whole number or midnight."""
+    return as_number(key := fold(name)) or _MOMENT.sub(r"\1 \2", key).removesuffix(" 00:00:00")
 
-    def __init__(self, names: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
-        self._places = {fold(name): place for place, name in enumerate(names)}
-        self._aliases = {fold(own): fold(shared) for own, shared in (aliases or {}).items()}
-        self._numbers: dict[str | None, int | None] = {}
-        for name, place in self._places.items():
-            number = as_number(name)
-            self._numbers[number] = None if number is None or number in self._numbers else place
+
+def same_label(name: str) -> Hashable:
+    """As `same_value`, but for any number: 1, 01, +1 and 1e0 are alike, and so are 0.5 and 0,50."""
+    key = fold(name).replace("−", "-")
+    if _THOUSANDS.fullmatch(key):  # 1,000 may be one or a thousand
+        return key
+    return Decimal(key.replace(",", ".")) if _NUMBER.fullmatch(key) else same_value(name)
+
+
+class NameIndex:
+    """Finds a name's place in a list. `aliases` maps a site's own names to those of the list.
+
+    A name that is spelled as in the list always has its place. Another spelling has one if only one name fits.
+    """
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        aliases: Mapping[str, str] | None = None,
+        same: Callable[[str], Hashable] = same_value,
+    ) -> None:
+        listed = [(name, place) for place, name in enumerate(names)]
+        self._tiers = [(key, _unambiguous(listed, key)) for key in (tidy, fold, same)]
+        mapped = [(own, place) for own, shared in (aliases or {}).items() if (place := self.find(shared)) is not None]
+        self._tiers = [(key, places | _unambiguous(mapped, key)) for key, places in self._tiers]
+        # A site that maps "a" means "A" too, unless the list itself tells the two apart.
+        if len(set(map(fold, (name for name, _ in listed)))) == len(listed):
+            self._tiers[0] = (tidy, _unambiguous(mapped, tidy))
 
     def find(self, name: str) -> int | None:
-        key = fold(name)
-        for candidate in (self._aliases.get(key), key, unprotect(key)):
-            if candidate in self._places:
-                return self._places[candidate]
-        return self._numbers.get(as_number(key))
+        found = (places.get(key(each)) for key, places in self._tiers for each in (name, unprotect(name)))
+        return next((place for place in found if place is not None), None)
+
+
+def _unambiguous(named: Iterable[tuple[str, int]], key: Callable[[str], Hashable]) -> dict[Hashable, int | None]:
+    places: dict[Hashable, int | None] = {}
+    for name, place in named:
+        if places.setdefault(key(name), place) != place:
+            places[key(name)] = None
+    return places
 
 
 def check_classes(classes: Sequence[str], source: str) -> None:

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from common.data.names import fold_column
 from common.data.spreadsheet import find_separator
+from common.data.typed_cells import Typed, column_text, value_text
 from common.errors import InputError
 from common.files import reading
 
@@ -73,19 +74,9 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     """Take typed columns. A named index counts as a column."""
     frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
     names = _column_names([str(name) for name in frame.columns], source)
-    cells = pd.DataFrame({name: _as_text(frame.iloc[:, place]) for place, name in enumerate(names)})
-    typed = {
-        name: np.ones(len(cells), bool) for name, each in zip(names, frame.dtypes, strict=True) if each.kind in "iufM"
-    }
-    return Table(source, cells, np.arange(1, len(cells) + 1), typed=typed)
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    try:
-        text = pa.array(column, from_pandas=True).cast(pa.large_string()).to_pandas()
-    except (pa.ArrowException, TypeError):  # mixed or nested values
-        text = column.map(str, na_action="ignore")
-    return text.astype("str").fillna("").str.strip()
+    columns = {name: column_text(frame.iloc[:, place]) for place, name in enumerate(names)}
+    cells = pd.DataFrame({name: text for name, (text, _) in columns.items()})
+    return Table(source, cells, np.arange(1, len(cells) + 1), typed={name: each[1] for name, each in columns.items()})
 
 
 def _read_parquet(path: Path) -> Table:
@@ -129,11 +120,10 @@ def _read_workbook(path: Path, wanted: set[str]) -> Table:
 
 def _cell_text(cell: Any) -> str:
     value = cell.value
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # an id that is shown with leading zeros
-    return "" if value is None else str(value)
+    text = value_text(value)
+    if isinstance(text, Typed) and text.isdigit() and re.fullmatch("00+", cell.number_format or ""):
+        return Typed(text.zfill(len(cell.number_format)))  # an id that is shown with leading zeros
+    return text
 
 
 def _csv_records(file: Any, separator: str, path: Path) -> Iterator[Record]:
@@ -154,7 +144,7 @@ def _assemble(source: str, records: Iterator[Record], wanted: set[str], separato
     start = _find_header([cells for _, cells in top], wanted)
     header = top[start][1]
     names, width = _column_names(header, source), len(header)
-    chunks, numbers, short = [], [], []
+    chunks, numbers, short, marks = [], [], [], []
     body = ((number, cells) for number, cells in chain(top[start + 1 :], filled) if cells != header)
     while chunk := list(islice(body, max(1, _CHUNK_CELLS // width))):
         for number, cells in chunk:
@@ -169,6 +159,8 @@ def _assemble(source: str, records: Iterator[Record], wanted: set[str], separato
                 short.append(number)
             cells[:] = (cells + [""] * width)[:width]
         numbers.append(np.array([number for number, _ in chunk]))
+        if not separator:
+            marks.append(np.array([[isinstance(cell, Typed) for cell in cells] for _, cells in chunk]))
         columns = zip(*(cells for _, cells in chunk), strict=True)
         chunks.append(pa.table([pc.utf8_trim_whitespace(pa.array(each, pa.large_string())) for each in columns], names))
     if not chunks:
@@ -177,7 +169,8 @@ def _assemble(source: str, records: Iterator[Record], wanted: set[str], separato
     blank = [
         name for name, given in zip(names, header, strict=True) if not (given.strip() or cells_by_name[name].any())
     ]
-    return Table(source, cells_by_name.drop(columns=blank), np.concatenate(numbers), separator, short)
+    typed = dict(zip(names, np.concatenate(marks).T, strict=True)) if marks else {}
+    return Table(source, cells_by_name.drop(columns=blank), np.concatenate(numbers), separator, short, typed)
 
 
 def _find_header(rows: list[list[str]], wanted: set[str]) -> int:
