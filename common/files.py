@@ -1,11 +1,12 @@
 """Stored files: written whole or not at all, and marked with a format version."""
 
+import codecs
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
@@ -46,6 +47,49 @@ def read_text(path: Path) -> str:
     """Read a file that a user wrote."""
     with reading(path):
         return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """Open a site's data in the encoding that was named for it, or else as UTF-8. Line ends stay as they are."""
+    codec = codec_name(encoding or "utf-8")
+    with reading(path):
+        # Sites' files may differ, and most encodings would read UTF-8 as other letters without complaint.
+        if codec != "utf-8" and _is_utf8_beyond_ascii(path):
+            raise InputError(
+                f"{path} is UTF-8, and would be garbled if read as {encoding}. Name its own encoding: --encoding "
+                "utf-8, or SITE=utf-8 in `init`, or data.site_encodings.SITE=utf-8 in the config."
+            )
+        try:
+            with path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="") as file:
+                if "\0" in file.read(2):
+                    raise UnicodeError
+                file.seek(0)
+                yield file
+        except UnicodeError:
+            raise InputError(
+                f'{path} is not {encoding or "UTF-8"} text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet). '
+                "For a site's data, you can instead name its encoding with --encoding or data.encoding: cp1252 for "
+                'CSV from a Western Windows, utf-16 for Excel\'s "Unicode Text".'
+            ) from None
+
+
+def codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(
+            f'"{encoding}" is not an encoding. Give --encoding or data.encoding a name such as cp1252, cp1250, '
+            "latin-1, utf-16, shift_jis or gbk."
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def _is_utf8_beyond_ascii(path: Path) -> bool:
+    with suppress(UnicodeDecodeError), path.open(encoding="utf-8") as file:
+        plain = [line.isascii() or "\0" in line for line in file]
+        return not all(plain)
+    return False
 
 
 @contextmanager

@@ -80,6 +80,8 @@ class DataSettings(Section):
     """Whether 01/02/2024 starts with the day or the month, where a file leaves it open."""
     encoding: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
     """The encoding of text files, if it is not UTF-8, such as `cp1252`."""
+    site_encodings: Annotated[dict[str, str], For(*_OWN_FILES)] = {}
+    """For each site whose files differ from that, its own encoding."""
     image_size: Annotated[int | None, Field(ge=8, le=MAX_IMAGE_SIDE), For("images", clothing1m=224), Mark.AT_SITES] = (
         None
     )
@@ -91,6 +93,9 @@ class DataSettings(Section):
     validation_rows: Auto | NonNegativeInt = "auto"
     """Clean training rows that a scenario sets aside for the server: 100, or a tenth of a small set."""
 
+    def at_site(self, site: str) -> Self:
+        return self.model_copy(update={"encoding": self.site_encodings.get(site, self.encoding)})
+
     @model_validator(mode="after")
     def _sites_are_named_alike(self) -> Self:
         for name in self.sites:
@@ -99,7 +104,8 @@ class DataSettings(Section):
             raise ValueError("Two names in data.sites differ only in letter case. Rename one.")
         if self.sites and self.path:
             raise ValueError("data.path is one data set to split, and data.sites is data that is split. Give one.")
-        for key, others in (("corrections", []), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
+        for key in ("corrections", "label_names", "column_names", "site_encodings"):
+            others = () if key == "corrections" else OTHER_DATA
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from common.data.names import fold
-from common.data.spreadsheet import split_lines, unprotect, write_csv
+from common.data.delimited import split_lines
+from common.data.names import fold, tidy
+from common.data.spreadsheet import unprotect, write_csv
 from common.errors import InputError, count, suggest
 from common.files import read_text
 
@@ -85,8 +86,9 @@ def _check_sums(matrix: np.ndarray, body: list[Line], path: Path) -> None:
 
 def _positions(names: list[tuple[int, str]], classes: Sequence[str], path: Path) -> list[int]:
     """Return where each class stands among `names`, which may also be the class numbers."""
-    keys = [fold(unprotect(name)) for _, name in names]
-    wanted = [fold(name) for name in classes]
+    same = fold if len(set(map(fold, classes))) == len(classes) else tidy  # "a" and "A" may be two classes
+    keys = [same(unprotect(name)) for _, name in names]
+    wanted = [same(name) for name in classes]
     numbers = [str(number) for number in range(len(classes))]
     if set(keys) == set(numbers) and not set(wanted) & set(numbers):
         wanted = numbers

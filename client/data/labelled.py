@@ -9,20 +9,19 @@ import numpy as np
 import pandas as pd
 
 from client.data.corrections import EXCLUDED, read_corrections
-from common.data import numbers
+from client.data.label_cells import BLANK, UNKNOWN, index_labels, report_blank, report_respelled, report_unknown
 from common.data.index import RowIndex
-from common.data.names import NameIndex, fold
+from common.data.names import NameIndex, same_label
 from common.data.problems import Problems
 from common.data.rows import Rows
 from common.data.spreadsheet import EXCLUDE
-from common.errors import InputError, count, short_list, suggest
+from common.errors import InputError, count, short_list
 from common.kinds import FILE_KINDS
 from common.settings import DataSettings
 
 logger = logging.getLogger("fedlnl.site")
 
 _ADVICE = "There are more problems, which `fedlnl check` lists."
-_BLANK, _UNKNOWN = -1, -3
 
 
 @dataclass(frozen=True)
@@ -63,26 +62,32 @@ def read_checked(path: Path, data: DataSettings, site: str) -> Labelled:
     return labelled
 
 
-def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems, thorough: bool = False) -> Labelled:
+def read_labelled(
+    path: Path, data: DataSettings, site: str, problems: Problems, thorough: bool = False, skim: bool = False
+) -> Labelled:
     """Read all that can be read, and add what is wrong to `problems`.
 
     Unless `thorough`, an error in the labels is raised before the slow work of decoding a file for each row.
+    With `skim`, that work is left out, and such rows are empty.
     """
-    classes, kind = data.classes or [], FILE_KINDS[data.name]
+    data, classes, kind = data.at_site(site), data.classes or [], FILE_KINDS[data.name]
     found = kind.index(path, data, site, problems)
-    names = NameIndex(classes, data.label_names.get(site))
-    original = _index_labels(found.labels, names)
+    names = NameIndex(classes, data.label_names.get(site), same_label)
+    original = index_labels(found.labels, names)
     decisions = read_corrections(data.corrections.get(site, []), found.ids, classes, names, problems)
     labels = original.copy()
     labels[list(decisions)] = list(decisions.values())
-    _report_unknown(found, found.labels, labels, classes, site, problems)
-    _check_ids(found, labels != _BLANK, problems)
-    skipped = dict.fromkeys(np.flatnonzero(labels == _BLANK).tolist(), "the label is blank")
+    report_unknown(found, found.labels, labels, classes, site, problems)
+    report_respelled(path, found.labels, original, classes, data.label_names.get(site, {}), problems)
+    report_blank(path, found.labels[labels == BLANK], problems)
+    _check_ids(found, labels != BLANK, problems)
+    skipped = dict.fromkeys(np.flatnonzero(labels == BLANK).tolist(), "the label is blank")
     given = _read_given(found, data, site, names, labels >= 0, problems) if site == "path" else None
 
     if not (thorough or kind.is_one_file):
         problems.raise_first(_ADVICE)
-    rows, faults = kind.load(found, data, labels)
+    unopened: tuple[Rows, dict[int, str]] = Rows.of(np.zeros((len(labels), 1)), labels), {}
+    rows, faults = unopened if skim and not kind.is_one_file else kind.load(found, data, labels)
     skipped |= {row: fault for row, fault in faults.items() if labels[row] >= 0}
 
     usable = labels >= 0
@@ -102,37 +107,21 @@ def read_labelled(path: Path, data: DataSettings, site: str, problems: Problems,
     )
 
 
-def _index_labels(cells: pd.Series, names: NameIndex) -> np.ndarray:
-    codes, distinct = pd.factorize(cells)
-    fallback = [_BLANK if fold(text) in numbers.MISSING else _UNKNOWN for text in distinct]
-    places = [names.find(text) for text in distinct]
-    return np.array([each if place is None else place for place, each in zip(places, fallback, strict=True)], np.int64)[
-        codes
-    ]
-
-
-def _report_unknown(
-    found: RowIndex, cells: pd.Series, labels: np.ndarray, classes: Sequence[str], site: str, problems: Problems
-) -> None:
-    unknown = cells[labels == _UNKNOWN]
-    firsts, counts = unknown.drop_duplicates(), unknown.value_counts()
-    messages = (
-        f'{found.where(row)}: the label "{text[:80]}" is not in data.classes ({count(counts[text], "row")}). '
-        f"{suggest(text[:80], classes)} Correct it, add the class, or map it in data.label_names.{site}."
-        for row, text in zip(firsts.index, firsts, strict=True)
-    )
-    problems.errors("unknown_label", messages, len(firsts))
-
-
 def _check_ids(found: RowIndex, labelled: np.ndarray, problems: Problems) -> None:
     ids = found.ids
     blank = np.flatnonzero((ids == "").to_numpy() & labelled).tolist()
     problems.errors("blank_id", (f"{found.where(row)} has no id. Give it one." for row in blank), len(blank))
     named = ids[(ids != "").to_numpy() & labelled]
     repeats = named.index[named.duplicated()]
+    remedy = (
+        "List each file once."
+        if found.files is not None
+        else "Give each row an id of its own. If the column ties rows together, as a patient or an item with several "
+        "raters does, make it data.group (--group) in place of data.id, or drop data.id."
+    )
     messages = (
         f'{found.where(row)}: the id "{ids.iloc[row]}" is already used, in '
-        f"{found.where(int((named == ids.iloc[row]).idxmax())).rpartition(', ')[2]}. Give each row an id of its own."
+        f"{found.where(int((named == ids.iloc[row]).idxmax())).rpartition(', ')[2]}. {remedy}"
         for row in repeats
     )
     problems.errors("repeated_id", messages, len(repeats))
@@ -143,8 +132,8 @@ def _read_given(
 ) -> np.ndarray | None:
     if (cells := _column(found, "data.given", data.given)) is None:
         return None
-    given = _index_labels(cells, names)
-    _report_unknown(found, cells, np.where(used & (given < 0), _UNKNOWN, 0), data.classes or [], site, problems)
+    given = index_labels(cells, names)
+    report_unknown(found, cells, np.where(used & (given < 0), UNKNOWN, 0), data.classes or [], site, problems)
     return given
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from common.data.names import fold_column
 from common.data.problems import Problems
 from common.data.table_files import Table, read_table
-from common.errors import count, short_list, suggest
+from common.errors import suggest
 from common.settings import DataSettings
 
 LABEL_NAMES = ("label", "class", "target", "y", "diagnosis", "outcome", "category", "labels")
@@ -28,7 +28,10 @@ class ColumnFinder:
 
     def get(self, name: str | None) -> pd.Series | None:
         own = self._names.get(fold_column(name)) if name else None
-        return None if own is None else self.table.cells[own]
+        if own is None:
+            return None
+        self.problems.found += [flaw for flaw in self.table.flaws.get(own, ()) if flaw not in self.problems.found]
+        return self.table.cells[own]
 
     def require(self, name: str) -> pd.Series | None:
         cells = self.get(name)
@@ -43,13 +46,9 @@ class ColumnFinder:
 
 def open_columns(path: Path, data: DataSettings, site: str, problems: Problems) -> ColumnFinder:
     renames = data.column_names.get(site, {})
-    table = read_table(path, [*filter(None, (data.label, data.id)), *data.columns, *renames], data.encoding)
-    if table.short_rows:
-        problems.warn(
-            "short_row",
-            f"{path} has {count(len(table.short_rows), 'row')} with fewer cells than the header (row "
-            f"{short_list(table.short_rows)}). The last cells count as empty; check that none is missing in between.",
-        )
+    expected = [*filter(None, (data.label, data.id)), *data.columns, *renames]
+    table = read_table(path, expected, data.at_site(site).encoding)
+    problems.found += table.problems
     return ColumnFinder(table, renames, problems)
 
 

@@ -28,6 +28,10 @@ def fold_column(name: str) -> str:
     return fold(re.sub("[_-]", " ", name)) or name
 
 
+def natural_order(name: str) -> list[str | int]:
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", fold(name)))]
+
+
 def as_number(text: str) -> str | None:
     """Return a whole number as a spreadsheet saves it: 000123 and 123.0 both give 123."""
     match = _WHOLE_NUMBER.fullmatch(text)
@@ -80,7 +84,8 @@ def _unambiguous(named: Iterable[tuple[str, int]], key: Callable[[str], Hashable
     return places
 
 
-def check_classes(classes: Sequence[str], source: str) -> None:
+def check_classes(classes: Sequence[str], source: str, same: Callable[[str], str] = fold) -> None:
+    """With `same=tidy`, classes may differ in letter case alone, which only a `NameIndex` tells apart."""
     if len(classes) < 2:
         raise InputError(f"{source} has fewer than two classes. Name all the classes in data.classes.")
     if len(classes) > MAX_CLASSES:
@@ -89,6 +94,6 @@ def check_classes(classes: Sequence[str], source: str) -> None:
     for name in classes:
         if not fold(name):
             raise InputError(f"{source} has a class with a blank name. Give it a name.")
-        if fold(name) in seen:
+        if same(name) in seen:
             raise InputError(f'{source} has the class "{name}" twice, letter case and spaces apart. Keep one.')
-        seen.add(fold(name))
+        seen.add(same(name))

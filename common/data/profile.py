@@ -12,10 +12,11 @@ import pandas as pd
 from pydantic import Field
 
 from common.data import numbers
-from common.data.names import MAX_CLASSES, fold, fold_column
+from common.data.names import MAX_CLASSES, fold, fold_column, natural_order, same_label
 from common.data.table_files import Table
 from common.errors import InputError, suggest
 from common.sections import Section
+from common.settings import DateOrder, Decimal
 
 FEWEST_ROWS_SHOWN = 5
 """A value that fewer rows have could point to a person, so a profile only counts such rows."""
@@ -37,7 +38,12 @@ class Profile(Section):
     id_column: str | None = None
     group_column: str | None = None
     labels: dict[str, int]
+    blank_labels: dict[str, int] = {}
+    """The spellings that usually mean no label, such as n/a."""
     rows_with_hidden_labels: int = 0
+    encoding: str | None = None
+    decimal: Decimal = "auto"
+    date_order: DateOrder = "auto"
     image_size: int | None = None
     """The longer side of a typical image."""
     columns: dict[str, ColumnProfile] = {}
@@ -50,6 +56,8 @@ class Draft:
     data: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     """What a person should look at."""
+    warnings: list[str] = field(default_factory=list)
+    """Where the draft does not explain the data."""
 
 
 def site_name(path: Path, generic: bool = False) -> str:
@@ -86,12 +94,9 @@ def add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return count_values(total)
 
 
-def natural_order(name: str) -> list[str | int]:
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", fold(name)))]
-
-
 def count_labels(cells: pd.Series, where: str) -> dict[str, int]:
-    counts = cells[~numbers.is_missing(cells)].value_counts()
-    if len(counts) > 2 * MAX_CLASSES or len(labels := count_values(counts.to_dict())) > MAX_CLASSES:
-        raise InputError(f"{where} has {len(counts):,} labels, and the limit is {MAX_CLASSES:,}. Check --label.")
-    return labels
+    """Count each spelling. Which are one class, and which mean no label, is settled by `finish_profile`."""
+    counts = {str(text): int(rows) for text, rows in cells[cells != ""].value_counts().head(4 * MAX_CLASSES).items()}
+    if len({same_label(text) for text in counts if fold(text) not in numbers.MISSING}) > MAX_CLASSES:
+        raise InputError(f"{where} has {cells.nunique():,} labels, and the limit is {MAX_CLASSES:,}. Check --label.")
+    return counts

@@ -1,57 +1,18 @@
-"""Delimited text as people and spreadsheets save it, and as it is safe to hand to a spreadsheet."""
+"""Delimited text as it is safe to hand to a spreadsheet."""
 
 import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from common.errors import InputError
 from common.files import replacing
 
 EXCLUDE = "(exclude)"
 """In a corrections file, takes the place of a label to leave a row out."""
 
-_SEPARATORS = "\t;|,"
-_SAMPLE_LINES = 200
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e[+-]\d+)?")
-
-
-def find_separator(text: str) -> str:
-    """Return the separator that splits the most lines into the same number of cells.
-
-    The comma comes last and so loses a tie: beside another separator it is a decimal comma, or part of a name.
-    """
-    if declared := re.match(r'"?sep=(.)"?\s*\n', text):
-        return declared[1]
-
-    def agreeing_lines(separator: str) -> int:
-        try:
-            records = list(
-                islice(
-                    csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), _SAMPLE_LINES
-                )
-            )
-        except csv.Error:
-            return 0
-        return max(Counter(len(cells) for cells in records if len(cells) > 1).values(), default=0)
-
-    best = max(_SEPARATORS, key=agreeing_lines)
-    return best if agreeing_lines(best) else ","
-
-
-def split_lines(text: str, path: Path) -> list[tuple[int, list[str]]]:
-    """Return the cells of each line that has any, with its line number."""
-    reader = csv.reader(io.StringIO(text), delimiter=find_separator(text), skipinitialspace=True)
-    try:
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Save the file again as CSV.") from None
-    return [(number, cells) for number, cells in lines if any(cells)]
 
 
 def protect(text: str) -> str:

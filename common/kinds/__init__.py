@@ -6,6 +6,7 @@ from common.data.encoding import Encoding
 from common.data.manifest import find_manifest
 from common.data.profile import Profile
 from common.data.reading import Reading
+from common.data.site_profile import finish_profile, table_notes
 from common.data.table_files import read_table
 from common.kinds.arrays.kind import ArrayKind
 from common.kinds.base import FileKind, Kind
@@ -35,8 +36,11 @@ def describe(path: Path, reading: Reading, kind: str | None = None) -> Profile:
     """Profile a site's data. The kind and the columns are guessed, unless they are given."""
     manifest = find_manifest(path)
     table = (
-        read_table(manifest, list(filter(None, (reading.label, reading.id))), reading.encoding) if manifest else None
+        read_table(manifest, list(filter(None, (reading.label, reading.id, reading.group))), reading.encoding)
+        if manifest
+        else None
     )
     if kind is None or path.is_dir():
         kind = next(name for name, each in FILE_KINDS.items() if each.claims(path, table))
-    return FILE_KINDS[kind].profile(path, table, reading)
+    notes = table_notes(table)
+    return finish_profile(FILE_KINDS[kind].profile(path, table, reading), table, reading, notes)

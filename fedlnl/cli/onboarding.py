@@ -2,13 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The label column; guessed if not given.")]
 Id = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id column; guessed if not given.")]
-Data = Annotated[Path, typer.Argument(help="A folder of images, a table of image files, or a table of features.")]
+Group = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that ties rows together, such as a patient number.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding of text files, if it is not UTF-8.")]
+Decimal = Annotated[Literal["auto", "point", "comma"], typer.Option(help="The decimal mark, if a file leaves it open.")]
+DateOrder = Annotated[
+    Literal["auto", "day_first", "month_first"], typer.Option(help="How to read 01/02/2024, if a file leaves it open.")
+]
+Data = Annotated[Path, typer.Argument(help="A table, or a folder of images or texts, or a table that lists them.")]
 
 
 def describe(
@@ -16,6 +24,10 @@ def describe(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The profile to write.")],
     label: Label = None,
     id_column: Id = None,
+    group: Group = None,
+    encoding: Encoding = None,
+    decimal: Decimal = "auto",
+    date_order: DateOrder = "auto",
 ) -> None:
     """\b
     Examples:
@@ -27,7 +39,11 @@ def describe(
     """
     from fedlnl.onboarding.init import write_profile
 
-    print(write_profile(data, label, id_column, out))
+    print(
+        write_profile(
+            data, label, id_column, out, group=group, encoding=encoding, decimal=decimal, date_order=date_order
+        )
+    )
 
 
 def init(
@@ -36,6 +52,15 @@ def init(
     label: Label = None,
     id_column: Id = None,
     test: Annotated[Path | None, typer.Option(metavar="PATH", help="A test set with labels that you trust.")] = None,
+    group: Group = None,
+    encoding: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="The encoding of text files, if it is not UTF-8. Add SITE=NAME for one site."
+        ),
+    ] = None,
+    decimal: Decimal = "auto",
+    date_order: DateOrder = "auto",
 ) -> None:
     """\b
     Examples:
@@ -47,7 +72,14 @@ def init(
     """
     from fedlnl.onboarding.init import write_config
 
-    print(write_config(list(dict.fromkeys(data)), test, label, id_column, out))
+    named = [each.rpartition("=") for each in encoding or ()]
+    encodings = {site: name for site, _, name in named}
+    if len(encodings) < len(named):
+        raise typer.BadParameter(
+            "Give one for all sites, and SITE=NAME for each that differs.", param_hint="--encoding"
+        )
+    options = {"group": group, "encoding": encodings.pop("", None), "decimal": decimal, "date_order": date_order}
+    print(write_config(list(dict.fromkeys(data)), test, label, id_column, out, encodings, **options))
 
 
 def check(
@@ -57,6 +89,7 @@ def check(
         str | None, typer.Option(metavar="NAME", help="Whose data it is, if its name does not say.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="This site's, in place of the config's.")] = None,
 ) -> None:
     """\b
     Example:
@@ -69,6 +102,6 @@ def check(
     from fedlnl.reports.progress import showing_notices
 
     with showing_notices(progress=True):
-        report = check_site(data, resolve_settings({}, config), site)
+        report = check_site(data, resolve_settings({}, config), site, encoding)
     print(json.dumps(report, indent=2) if as_json else report_text(report))
     raise typer.Exit(0 if report["ok"] else 1)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from common.data.names import check_classes, fold_column
+from common.data.names import check_classes, fold_column, tidy
 from common.data.reading import Reading
 from common.errors import InputError
 from common.kinds import FILE_KINDS
@@ -25,7 +25,7 @@ def complete_settings(settings: Settings) -> Settings:
         values = settings.as_dict()
         values["data"] |= _guess_missing(data)
         settings = check_settings(values)
-    check_classes(settings.data.classes or [], "data.classes")
+    check_classes(settings.data.classes or [], "data.classes", same=tidy)
     return settings
 
 
@@ -33,7 +33,8 @@ def _guess_missing(data: DataSettings) -> dict[str, Any]:
     paths = [path for path in (data.path, *data.sites.values()) if path]
     if not paths:
         raise InputError("The config lacks the classes, or what the data looks like. Draft it with `fedlnl init`.")
-    profiles = describe_alike(paths, Reading.of(data), data.name)
+    own_encodings = {path: own for site, own in data.site_encodings.items() if (path := data.sites.get(site))}
+    profiles = describe_alike(paths, Reading.of(data), data.name, own_encodings)
     no_features = {fold_column(name) for name in (data.given, data.group) if name}
     for profile in profiles:
         for name in [name for name in profile.columns if fold_column(name) in no_features]:

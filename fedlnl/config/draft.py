@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from common.data.names import NameIndex, check_classes, fold_column
-from common.data.profile import FEWEST_ROWS_SHOWN, Draft, Profile, add_counts
+from common.data.names import fold_column
+from common.data.profile import Draft, Profile
 from common.data.reading import Reading
-from common.errors import InputError, count, short_list
+from common.errors import InputError
 from common.kinds import FILE_KINDS, describe
+from fedlnl.config.draft_classes import draft_classes
 
 # A model and its matrix need some thousands of steps to settle, however few rows a site has.
 _STEPS_IN_ALL, _MOST_STEPS_IN_A_VISIT = 4000, 400
@@ -24,9 +25,9 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
         if other.kind != first.kind:
             raise InputError(f"{first.site} holds {first.kind} data and {other.site} {other.kind} data. Give one kind.")
     draft = Draft({"name": first.kind}, [note for profile in everyone for note in profile.notes])
-    draft.data["classes"] = _classes(everyone, draft.notes)
-    _agree_on_columns(everyone, draft)
-    FILE_KINDS[first.kind].draft_data(sites, draft)
+    draft_classes(sites, test, draft)
+    _agree_on_columns(sites, test, draft)
+    FILE_KINDS[first.kind].draft_data([_without_named_columns(site, draft) for site in sites], draft)
     return draft
 
 
@@ -45,61 +46,80 @@ def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[st
     }
 
 
-def describe_alike(paths: Iterable[Path], reading: Reading, kind: str | None) -> list[Profile]:
-    """Profile several sites. The first table's label and id hold for the others, whatever their column order."""
-    profiles: list[Profile] = []
-    for path in paths:
-        first = profiles[0] if profiles and FILE_KINDS[profiles[0].kind].is_one_file and not path.is_dir() else None
-        if first:
-            try:
-                profiles.append(
-                    describe(
-                        path, reading.model_copy(update={"label": first.label_column, "id": first.id_column}), kind
-                    )
-                )
-                continue
-            except InputError:
-                pass  # this site has other names for them, or a fault that the next attempt reports
-        profiles.append(describe(path, reading, kind))
-    return profiles
+def describe_alike(
+    paths: Iterable[Path], reading: Reading, kind: str | None, encodings: Mapping[Path, str] | None = None
+) -> list[Profile]:
+    """Profile several sites. One table's label, group and id hold for the others, whatever their column order."""
+    own = {path: {"encoding": (encodings or {}).get(path, reading.encoding)} for path in paths}
+
+    def alike(path: Path, shared: Mapping[str, str | None]) -> Profile | None:
+        """Return None if this site has other names for those columns, or a fault."""
+        with suppress(InputError):
+            return describe(path, reading.model_copy(update={**own[path], **shared}), kind)
+        return None
+
+    profiles: dict[Path, Profile] = {}
+    tables: list[Path] = []
+    for path in own:
+        guided = alike(path, {"label": profiles[tables[0]].label_column}) if tables and not path.is_dir() else None
+        profiles[path] = guided or describe(path, reading.model_copy(update=own[path]), kind)
+        tables += [path] * FILE_KINDS[profiles[path].kind].is_one_file
+    # The group comes first, for a column that repeats at one site is no id at any.
+    for key in ("group", "id"):
+        shared = next(filter(None, (getattr(profiles[path], f"{key}_column") for path in tables)), None)
+        if key == "id" and tables and not profiles[tables[0]].id_column:
+            break  # where the first table has that column, it is not unique
+        for path in tables if shared else ():
+            profile = profiles[path]
+            if fold_column(getattr(profile, f"{key}_column") or "") != fold_column(shared or ""):
+                named = {"label": profile.label_column, "group": profile.group_column, key: shared}
+                profiles[path] = alike(path, named) or profile
+    return list(profiles.values())
 
 
-def _classes(profiles: Sequence[Profile], notes: list[str]) -> list[str]:
-    totals = add_counts(profile.labels for profile in profiles)
-    # 1 and 1.0 are one class, as a column of whole numbers with a gap in it gets saved either way.
-    classes = [name for name in totals if not (name.endswith(".0") and name[:-2] in totals)]
-    check_classes(classes, "The data")
-    index = NameIndex(classes)
-    for profile in profiles:
-        held = {index.find(name) for name in profile.labels}
-        if lacking := [name for place, name in enumerate(classes) if place not in held]:
-            notes.append(f"{profile.site} has no {short_list(lacking)}. That is fine, unless it uses other names.")
-        if profile.rows_with_hidden_labels:
-            notes.append(
-                f"{profile.site} has {count(profile.rows_with_hidden_labels, 'row')} with labels too rare to show. "
-                "`fedlnl check` at that site tells whether the class list lacks them."
-            )
-    for name in [name for name in classes if totals[name] < FEWEST_ROWS_SHOWN][:10]:
-        similar = get_close_matches(name, [other for other in classes if totals[other] > totals[name]], n=1)
-        hint = f' If it means "{similar[0]}", delete it and map it in data.label_names.' if similar else ""
-        notes.append(f'The class "{name}" has only {count(totals[name], "row")}.{hint}')
-    return classes
-
-
-def _agree_on_columns(profiles: Sequence[Profile], draft: Draft) -> None:
-    """Take the first site's names for the label and the id, and map the other sites' onto them."""
-    for key, option in (("label", "--label"), ("id", "--id")):
+def _agree_on_columns(sites: Sequence[Profile], test: Profile | None, draft: Draft) -> None:
+    """Take the first site's names for the label, the group and the id, and map the other sites' onto them."""
+    everyone, is_one_file = [*sites, *filter(None, [test])], FILE_KINDS[sites[0].kind].is_one_file
+    for key in ("label", "group", "id"):
+        profiles = sites if key == "group" else everyone  # nothing is held out of a test set
         named = [(profile, name) for profile in profiles if (name := getattr(profile, f"{key}_column"))]
-        if not named or (FILE_KINDS[profiles[0].kind].is_one_file and len(named) < len(profiles)):
+        if not named:
             continue
-        draft.data[key] = shared = named[0][1]
+        shared = named[0][1]
+        if key == "group":
+            named = [(each, own) for each in sites if (own := _column_at(each, shared) or each.group_column)]
+        if len(named) < len(profiles) and (is_one_file or key == "group"):
+            if key == "group":
+                draft.warnings.append(
+                    f'"{shared}" ties rows together at {named[0][0].site}, but not every site has such a column, so '
+                    "data.group is not set. One person's rows may fall on both sides of the hold-out."
+                )
+            continue
+        if key == "id" and is_one_file and fold_column(shared) == fold_column(draft.data.get("group", "")):
+            continue
+        draft.data[key] = shared
         for profile, own in named:
             if fold_column(own) == fold_column(shared):
                 continue
             if fold_column(shared) in map(fold_column, profile.columns):
                 raise InputError(
                     f'{named[0][0].site} takes "{shared}" as its {key}, and {profile.site} "{own}". '
-                    f"Name the right column with {option}, in `describe` too."
+                    f"Name the right column with --{key}, in `describe` too."
                 )
             draft.data.setdefault("column_names", {}).setdefault(profile.site, {})[own] = shared
             draft.notes.append(f'{profile.site} has no column "{shared}", so its "{own}" is taken as the {key}.')
+
+
+def _column_at(profile: Profile, name: str) -> str | None:
+    """A list of files profiles no further columns. It is taken to have the one that is asked for."""
+    if profile.label_column and not profile.columns and not profile.group_column:
+        return name
+    own = filter(None, (profile.group_column, profile.id_column, *profile.columns))
+    return next((each for each in own if fold_column(each) == fold_column(name)), None)
+
+
+def _without_named_columns(profile: Profile, draft: Draft) -> Profile:
+    """A site that has the group or the id among its other columns does not make it a feature."""
+    named = {fold_column(draft.data[key]) for key in ("group", "id") if key in draft.data}
+    columns = {name: column for name, column in profile.columns.items() if fold_column(name) not in named}
+    return profile.model_copy(update={"columns": columns})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from common.data.spreadsheet import split_lines
+from common.data.delimited import split_lines
 from common.errors import InputError, suggest
 from common.files import read_text, reading
 from common.settings import DataSettings

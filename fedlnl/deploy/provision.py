@@ -32,7 +32,7 @@ from fedlnl.transport.superlink import key_bytes
 from server.task import Task
 
 AUTHORITY = "authority"
-_OWN_NAME_KEYS = ("label_names", "column_names")
+_OWN_NAME_KEYS = ("label_names", "column_names", "site_encodings")
 # A real site can hang while its connection lives, so a deployment always has deadlines.
 _ROUND_TIMEOUT, _FINISH_TIMEOUT = 3600.0, 600.0
 

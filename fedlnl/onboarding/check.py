@@ -12,6 +12,7 @@ from client.data.labelled import Labelled, read_labelled
 from common.data.problems import Problems
 from common.data.profile import site_name
 from common.errors import InputError, count, short_list, suggest
+from common.files import codec_name
 from common.kinds import FILE_KINDS, encoding_of
 from common.settings import OTHER_DATA, DataSettings, Settings
 from fedlnl.config.complete import complete_settings
@@ -19,11 +20,17 @@ from fedlnl.config.complete import complete_settings
 _FEWEST_ROWS_IN_A_CLASS = 5
 
 
-def check_site(path: Path, settings: Settings, site: str | None) -> dict[str, Any]:
+def check_site(path: Path, settings: Settings, site: str | None, encoding: str | None = None) -> dict[str, Any]:
     if settings.data.name not in FILE_KINDS:
-        raise InputError(f"The config has data={settings.data.name}, and `check` is for images and tables.")
+        raise InputError(f"The config has data={settings.data.name}, and `check` is for a site's own files.")
     data, problems = complete_settings(settings).data, Problems()
     site = _which_site(path, data, site, problems)
+    if encoding and codec_name(encoding) != codec_name(data.at_site(site).encoding or "utf-8"):
+        data = data.model_copy(update={"site_encodings": {site: encoding}})
+        problems.warn(
+            "own_encoding",
+            f"--encoding holds for this check alone. To train, the config needs data.site_encodings.{site}={encoding}.",
+        )
     rows = 0
     try:
         labelled = read_labelled(path, data, site, problems, thorough=True)

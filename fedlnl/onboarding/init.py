@@ -3,22 +3,27 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
 from common.data.index import LABEL_NAMES
+from common.data.labels import several_labels_notes
 from common.data.names import fold_column
-from common.data.profile import Draft, Profile, site_name
+from common.data.profile import Profile, site_name
 from common.data.reading import Reading
 from common.errors import InputError, count, short_list
-from common.files import write_text
-from common.kinds import FILE_KINDS, describe
+from common.files import codec_name, write_text
+from common.kinds import describe
 from common.settings import check_site_name
 from fedlnl.config.draft import describe_alike, draft_data, draft_training
+from fedlnl.config.draft_classes import settle_blank_labels
+from fedlnl.onboarding.options import check_obeyed, encodings_by_path, reading_keys, with_options
 from fedlnl.onboarding.profile import hide_rare_labels, is_profile, load_profile, profile_text
+from fedlnl.onboarding.summary import config_summary, profile_summary, remarks
+from fedlnl.onboarding.trial import settings_of, try_on
 
 _HEADING = """\
 # Drafted by `fedlnl init`. Paths start from this file. To apply a review, add under `data`:
@@ -28,54 +33,108 @@ _HEADING = """\
 _SOLVED = """\
 # `method: auto` solves this linear model in 15 rounds. The rounds and `train` below are for another model or method.
 """
+_IN_THE_NOTES = ("respelled_label", "blank_label")
+_ERRORS_SHOWN = 3
 
 
 def write_profile(path: Path, label: str | None, id_column: str | None, out: Path, **options: Any) -> str:
-    reading = Reading(label=label, id=id_column, **options)
-    profile = hide_rare_labels(describe(path, reading))
+    profile = describe(path, _reading(label, id_column, options))
+    notes = [*profile.notes, *several_labels_notes(profile.labels, str(path))]
+    (profile,) = settle_blank_labels([profile], notes)
+    profile = hide_rare_labels(profile)
+    if hidden := profile.rows_with_hidden_labels:
+        notes.append(f"The profile leaves out the labels of {count(hidden, 'row')}, which are too rare to show.")
     kept = _save(out, profile_text(profile, out), [path])
-    columns = [f'the label is "{profile.label_column}"'] if profile.label_column else []
-    columns += [f'the id is "{profile.id_column}"'] if profile.id_column else []
-    guesses = (
-        f"{profile.site}: {', '.join([count(profile.rows, 'row'), count(len(profile.labels), 'label'), *columns])}."
-    )
-    return "\n".join([guesses, *kept, f"Wrote {out}. Read it, then send it to the coordinator."])
+    done = f"Wrote {out}. Read it, then send it to the coordinator."
+    return "\n".join([profile_summary(profile), *remarks(notes), *kept, done])
 
 
 def write_config(
-    paths: Sequence[Path], test: Path | None, label: str | None, id_column: str | None, out: Path, **options: Any
+    paths: Sequence[Path],
+    test: Path | None,
+    label: str | None,
+    id_column: str | None,
+    out: Path,
+    site_encodings: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> str:
-    reading = Reading(label=label, id=id_column, **options)
+    reading = _reading(label, id_column, options)
     if test is None and len(paths) > 1:
         test = next((path for path in paths if site_name(path).casefold() == "test"), None)
-    site_paths = [path for path in paths if path != test]
-    raw = [path for path in (*site_paths, *filter(None, [test])) if not is_profile(path)]
-    described = dict(zip(raw, describe_alike(raw, reading, None), strict=True))
-    sites = _name_sites({path: described.get(path) or load_profile(path) for path in site_paths})
-    test_profile = (described.get(test) or load_profile(test)).model_copy(update={"site": "test"}) if test else None
-    draft = draft_data(list(sites.values()), test_profile)
-    if not reading.label and (guess := draft.data.get("label")) and fold_column(guess) not in LABEL_NAMES and described:
+    site_paths, inputs = [path for path in paths if path != test], [*paths, *filter(None, [test])]
+    if not site_paths:
+        raise InputError(f"{test} is the test set, which leaves no site. Give the sites' data too.")
+    encodings = encodings_by_path(site_encodings or {}, site_paths, test)
+    profiles, raw = _profiles([*site_paths, *filter(None, [test])], reading, encodings)
+    sites = _name_sites({path: profiles[path] for path in site_paths})
+    profiles |= sites | ({test: profiles[test].model_copy(update={"site": "test"})} if test else {})
+    draft = draft_data(list(sites.values()), profiles[test] if test else None)
+    check_obeyed(reading, list(profiles.values()), draft.data)
+    if not reading.label and (guess := draft.data.get("label")) and fold_column(guess) not in LABEL_NAMES and raw:
         draft.notes.append(
             f'"{guess}" is taken as the label for its place and its few values. If it is not, use --label.'
         )
 
     def located(path: Path | None) -> str | None:
-        return Path(os.path.relpath(path, out.parent)).as_posix() if path in described else None
+        return Path(os.path.relpath(path, out.parent)).as_posix() if path in raw else None
 
     places = {"sites": {profile.site: located(path) for path, profile in sites.items()}, "test": located(test)}
+    how = reading_keys(reading, list(profiles.values()), draft.data["name"])
     training = draft_training(list(sites.values()), draft.data)
-    config = {"data": {"name": draft.data["name"], **places, **draft.data}, **training}
-    heading = _HEADING.format(site=next(iter(sites.values())).site)
-    heading += _SOLVED if "method" in training else ""
-    kept = _save(
-        out, heading + yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110), paths
-    )
+    config = {"data": {"name": draft.data["name"], **places, **how, **draft.data}, **training}
+    text = _HEADING.format(site=next(iter(sites.values())).site) + (_SOLVED if "method" in training else "")
+    text += yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+    settings = settings_of(text, out.name)
+    problems = try_on({profiles[path].site: path for path in raw}, settings)
+    warnings = [*draft.warnings, *(each.message for each in problems.of("warning") if each.kind not in _IN_THE_NOTES)]
+    said = config_summary(config, settings.model, list(sites.values()))
+    said += ["", *listed] if (listed := remarks(draft.notes, warnings)) else []
+    if errors := [problem.message for problem in problems.of("error")]:
+        _refuse(errors, text, out, inputs)
     step = (
         f"fedlnl train --config {out}"
         if all(map(located, sites))
         else f"at each site, fedlnl check DATA --config {out}"
     )
-    return "\n".join([*_guesses(config, draft, list(sites.values())), "", *kept, f"Wrote {out}. Next: {step}"])
+    return "\n".join([*said, "", *_save(out, text, inputs), f"Wrote {out}. Next: {step}"])
+
+
+def _reading(label: str | None, id_column: str | None, options: Mapping[str, Any]) -> Reading:
+    reading = Reading(label=label, id=id_column, **options)
+    codec_name(reading.encoding or "utf-8")  # which refuses a wrong name, even if no file is text
+    if label and fold_column(label) in map(fold_column, filter(None, (reading.id, reading.group))):
+        raise InputError(f'"{label}" is the label, so it cannot be --id or --group too. Name another column.')
+    return reading
+
+
+def _profiles(
+    paths: Sequence[Path], reading: Reading, encodings: Mapping[Path, str]
+) -> tuple[dict[Path, Profile], list[Path]]:
+    """Return each path's profile, and the paths that are data and not profiles."""
+    raw = [path for path in paths if not is_profile(path)]
+    described = dict(zip(raw, describe_alike(raw, reading, None, encodings), strict=True))
+    profiles = {path: described.get(path) or with_options(load_profile(path), reading) for path in paths}
+    return profiles | {
+        path: profiles[path].model_copy(update={"encoding": own}) for path, own in encodings.items()
+    }, raw
+
+
+def _refuse(errors: Sequence[str], text: str, out: Path, inputs: Sequence[Path]) -> NoReturn:
+    """Some remedies are edits of the config, so the draft is kept, under a name that nobody takes for it."""
+    kept = _save(draft := out.with_name(f"{out.stem}.draft{out.suffix}"), text, inputs)
+    more = [f"`fedlnl check DATA --config {draft}` lists the others."] if len(errors) > _ERRORS_SHOWN else []
+    raise InputError(
+        "\n".join(
+            [
+                f"{out} is not written, because `fedlnl check` would refuse this data with it:",
+                *errors[:_ERRORS_SHOWN],
+                *more,
+                *kept,
+                f"Mend the data, or give an option, and run `init` again. Or edit the draft, which is in {draft}.",
+            ]
+        )
+    )
 
 
 def _name_sites(profiles: dict[Path, Profile]) -> dict[Path, Profile]:
@@ -93,24 +152,6 @@ def _name_sites(profiles: dict[Path, Profile]) -> dict[Path, Profile]:
         except ValueError as error:
             raise InputError(f"{path}: {error} Rename it.") from None
     return {path: profile.model_copy(update={"site": names[path]}) for path, profile in profiles.items()}
-
-
-def _guesses(config: dict[str, Any], draft: Draft, sites: list[Profile]) -> list[str]:
-    data, model = config["data"], config["model"]
-    steps = f"{config['federation']['rounds']} rounds of {count(config['train']['epochs'], 'epoch')}"
-    guesses = {
-        "Data": "",  # first, and filled in by the kind
-        "Sites": short_list((f"{site.site} ({count(site.rows, 'row')})" for site in sites), 12),
-        "Test set": data["test"] or "none, so each site holds out a tenth; add one with --test",
-        "Classes": f"{len(data['classes'])}: {short_list(data['classes'], 12)}",
-        "Label column": data.get("label"),
-        "Id column": data.get("id"),
-        **FILE_KINDS[data["name"]].guesses(data),
-        "Model": f"{model['backbone']}, frozen, with a trained head" if "backbone" in model else model["name"],
-        "Training": "solved from sums, by fedlnl_linear" if "method" in config else steps,
-    }
-    lines = [f"{name:<14}{value}" for name, value in guesses.items() if value]
-    return [*lines, "", *(f"Note: {note}" for note in draft.notes)] if draft.notes else lines
 
 
 def _save(out: Path, text: str, inputs: Sequence[Path]) -> list[str]:

@@ -12,18 +12,16 @@ from common.files import FORMAT_VERSION, check_format, reading
 from common.kinds import FILE_KINDS
 from fedlnl.config.sources import load_yaml
 
-PROFILE_SUFFIXES = (".yaml", ".yml", ".json")
-
 
 def is_profile(path: Path) -> bool:
     """A profile may have any name, so it is known by its first lines."""
-    if path.suffix.lower() in PROFILE_SUFFIXES:
+    if path.suffix.lower() in (".yaml", ".yml"):
         return True
     with reading(path):
         if path.is_dir():
             return False
         with path.open("rb") as file:
-            return b"fedlnl_profile" in file.read(1000)
+            return b"fedlnl_profile" in file.read(-1 if path.suffix.lower() == ".json" else 1000)
 
 
 def load_profile(path: Path) -> Profile:
