@@ -62,7 +62,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             )
         try:
             with path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="") as file:
-                if "\0" in file.read(2):
+                if "\0" in file.read(4):
                     raise UnicodeError
                 file.seek(0)
                 yield file

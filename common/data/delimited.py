@@ -60,7 +60,9 @@ def _sample(text: str, separator: str) -> list[list[str]]:
 
 def _may_be_spaced(text: str) -> bool:
     """Spaces are everywhere, so they separate only where nothing else could."""
-    lines = re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "", text).strip().splitlines()[:_SAMPLE_RECORDS]
+    lines = (
+        re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "", text.replace(_ESCAPED_QUOTE, "")).strip().splitlines()[:_SAMPLE_RECORDS]
+    )
     return 2 * sum(any(each in line for each in _SEPARATORS) for line in lines) < len(lines)
 
 

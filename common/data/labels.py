@@ -14,14 +14,16 @@ _LIST = re.compile(r"""\[\s*["'\d].*[,\s].*\]""")
 
 
 def merge_labels(counts: Iterable[Mapping[str, int]]) -> tuple[dict[str, int], list[str]]:
-    """Add up the spellings of each label, under the commonest, or a number's shortest. Return a note of them too."""
+    """Add up the spellings of each label, under the commonest, or a number's plainest. Return a note of them too."""
     spellings: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for each in counts:
         for text, rows in each.items():
             spellings[same_label(text)][text] += rows
     totals, merged = {}, []
     for key, texts in spellings.items():
-        name, *others = sorted(texts, key=lambda text: (isinstance(key, Decimal) and len(text), -texts[text], text))
+        name, *others = sorted(
+            texts, key=lambda text: (isinstance(key, Decimal) and _plainness(text), -texts[text], text)
+        )
         totals[name] = texts.total()
         if others:
             merged.append(" = ".join(f'"{text}"' for text in (name, *others)))
@@ -30,6 +32,10 @@ def merge_labels(counts: Iterable[Mapping[str, int]]) -> tuple[dict[str, int], l
         f"{short_list(merged, 10)}. If they are different classes, list each in data.classes."
     )
     return dict(sorted(totals.items(), key=lambda item: natural_order(item[0]))), [note] if merged else []
+
+
+def _plainness(number: str) -> tuple[bool, int]:
+    return not re.fullmatch(r"-?\d+(\.\d+)?", number), len(number)
 
 
 def means_no_label(text: str) -> bool:
@@ -63,7 +69,7 @@ def several_labels_notes(labels: Collection[str], where: str) -> list[str]:
         )
     joined = [
         label
-        for label in labels
+        for label in words
         for pieces in (set(re.split(r"\s*[;,|/+&]\s*", fold(label))), set(fold(label).split()))
         if len(pieces) > 1 and pieces <= known
     ]

@@ -12,6 +12,7 @@ import yaml
 from common.data.index import LABEL_NAMES
 from common.data.labels import several_labels_notes
 from common.data.names import fold_column
+from common.data.problems import Problem
 from common.data.profile import Profile, site_name
 from common.data.reading import Reading
 from common.errors import InputError, count, short_list
@@ -34,7 +35,6 @@ _SOLVED = """\
 # `method: auto` solves this linear model in 15 rounds. The rounds and `train` below are for another model or method.
 """
 _IN_THE_NOTES = ("respelled_label", "blank_label")
-_ERRORS_SHOWN = 3
 
 
 def write_profile(path: Path, label: str | None, id_column: str | None, out: Path, **options: Any) -> str:
@@ -90,7 +90,7 @@ def write_config(
     warnings = [*draft.warnings, *(each.message for each in problems.of("warning") if each.kind not in _IN_THE_NOTES)]
     said = config_summary(config, settings.model, list(sites.values()))
     said += ["", *listed] if (listed := remarks(draft.notes, warnings)) else []
-    if errors := [problem.message for problem in problems.of("error")]:
+    if errors := problems.of("error"):
         _refuse(errors, text, out, inputs)
     step = (
         f"fedlnl train --config {out}"
@@ -120,21 +120,20 @@ def _profiles(
     }, raw
 
 
-def _refuse(errors: Sequence[str], text: str, out: Path, inputs: Sequence[Path]) -> NoReturn:
+def _refuse(errors: Sequence[Problem], text: str, out: Path, inputs: Sequence[Path]) -> NoReturn:
     """Some remedies are edits of the config, so the draft is kept, under a name that nobody takes for it."""
     kept = _save(draft := out.with_name(f"{out.stem}.draft{out.suffix}"), text, inputs)
-    more = [f"`fedlnl check DATA --config {draft}` lists the others."] if len(errors) > _ERRORS_SHOWN else []
-    raise InputError(
-        "\n".join(
-            [
-                f"{out} is not written, because `fedlnl check` would refuse this data with it:",
-                *errors[:_ERRORS_SHOWN],
-                *more,
-                *kept,
-                f"Mend the data, or give an option, and run `init` again. Or edit the draft, which is in {draft}.",
-            ]
-        )
-    )
+    firsts = {kind: next(each.message for each in errors if each.kind == kind) for kind in {e.kind: 0 for e in errors}}
+    keys = [key for key in ("decimal", "date_order") if any(f"data.{key}" in each for each in firsts.values())]
+    lines = [
+        f"{out} is not written, because `fedlnl check` would refuse this data with it.",
+        *firsts.values(),
+        *(f"In `init`, data.{key} is the option --{key.replace('_', '-')}." for key in keys),
+        *kept,
+        f"Run `init` again once that is settled, or edit the draft in {draft}. "
+        f"`fedlnl check DATA --config {draft}` lists every problem.",
+    ]
+    raise InputError("\n".join(lines))
 
 
 def _name_sites(profiles: dict[Path, Profile]) -> dict[Path, Profile]:

@@ -25,7 +25,7 @@ KINDS_OF_ROWS = {
     "files": lambda n: [f"img_{n}.jpg", n % 3],
     "equal cells": lambda n: [n % 2 + 1, n % 3 + 1, n % 5 + 1, "BLR"[n % 3]],
     "counting cells": lambda n: [n % 2 + 1, n % 3 + 2, (n + 2) % 5 + 1],
-    "a person": lambda n: [NAMES[n % 8], f"19{50 + n}-03-0{n % 9 + 1}", "unknown" if n == 0 else n, "ill" if n % 2 else "well"],
+    "a person": lambda n: [NAMES[n % 8], f"19{50 + n}-03-0{n % 9 + 1}", n or "unknown", "ab"[n % 2]],
     "gaps": lambda n: [n, "" if n < 2 else 1.5 * n, "" if n < 2 else n % 7, "ab"[n % 2]],
 }  # fmt: skip
 
