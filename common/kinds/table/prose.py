@@ -54,4 +54,4 @@ def _are_names_or_addresses(name: str, sample: list[str], lettered: list[str], l
     if not is_cased:
         return 2 * sum(bool(_UNSPACED_ADDRESS.search(cell)) for cell in sample) > len(sample)
     numbered = statistics.fmean(any(map(str.isdigit, cell)) for cell in sample)
-    return (length < 5 and capitalised > 0.7) or (numbered > 0.9 and capitalised > 0.4)
+    return (length < 5 and capitalised > 0.7) or (numbered > 0.9 and capitalised > 1 / 3)
