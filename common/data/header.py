@@ -67,7 +67,7 @@ def is_record(header: Sequence[str], body: pd.DataFrame, wanted: set[str]) -> bo
         # Columns may be named by their places, by years or by wavelengths.
         return bool(recurs.all() or (recurs & is_word).any()) and not expected.any()
     votes = [_vote(cell, value, cells) for (cell, cells), value in zip(pairs, values, strict=True)]
-    return 1 in votes and sum(votes) >= expected.any()
+    return 1 in votes and sum(votes) >= int(expected.any())
 
 
 def _vote(cell: str, value: float, column: pd.Series) -> int:

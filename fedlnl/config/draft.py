@@ -63,7 +63,8 @@ def describe_alike(
     for path in own:
         guided = alike(path, {"label": profiles[tables[0]].label_column}) if tables and not path.is_dir() else None
         profiles[path] = guided or describe(path, reading.model_copy(update=own[path]), kind)
-        tables += [path] * FILE_KINDS[profiles[path].kind].is_one_file
+        if FILE_KINDS[profiles[path].kind].is_one_file and not path.is_dir():
+            tables.append(path)
     # The group comes first, for a column that repeats at one site is no id at any.
     for key in ("group", "id"):
         shared = next(filter(None, (getattr(profiles[path], f"{key}_column") for path in tables)), None)
