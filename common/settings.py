@@ -16,6 +16,7 @@ OTHER_DATA = ("test", "validation", "path")
 Precision = Literal["auto", "fp32", "bf16"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["auto", "day_first", "month_first"]
+PixelRange = tuple[float, float] | Literal["per_image"]
 
 _TABLES, _CIFAR = ("table", "text"), ("cifar10", "cifar100")
 _OWN_FILES = ("images", *_TABLES)
@@ -84,6 +85,8 @@ class DataSettings(Section):
         None
     )
     """The side at which images are stored."""
+    pixel_range: Annotated[PixelRange | None, For("images"), Mark.AT_SITES] = None
+    """The values that mean black and white in [images of more than 8 bits](images.md#pixels), or `per_image`."""
     label_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """For each site, its own names of classes, and the shared ones that they stand for."""
     column_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
@@ -103,6 +106,8 @@ class DataSettings(Section):
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')
+        if isinstance(self.pixel_range, tuple) and self.pixel_range[0] >= self.pixel_range[1]:
+            raise ValueError("data.pixel_range must be [low, high], with low below high.")
         features = {name.casefold() for name in self.columns}
         for key in ("label", "given"):
             if (name := getattr(self, key)) and name.casefold() in features:

@@ -8,6 +8,7 @@ import hashlib
 from typing import Any, Literal, Self
 
 from common.sections import Section
+from common.settings import PixelRange
 
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
@@ -49,6 +50,7 @@ class Encoding(Section):
     backbone: BackboneSpec | None = None
     numbers: Literal["standard", "robust"] = "standard"
     """How a table's numbers are scaled: by their mean and deviation, or by their quantiles."""
+    pixel_range: PixelRange | None = None
 
     @property
     def frozen(self) -> bool:
@@ -62,7 +64,7 @@ class Encoding(Section):
     def takes_rows_of(self, other: Self) -> bool:
         """Whether both describe the same data, however each goes on to preprocess it."""
         own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
-        return self.input_shape == other.input_shape and own == others
+        return (self.input_shape, self.pixel_range, own) == (other.input_shape, other.pixel_range, others)
 
     def with_preprocessing_of(self, stored: Self) -> Self:
         """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""

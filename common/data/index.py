@@ -1,7 +1,7 @@
 """What a site has before its labels are interpreted: ids, label texts, and the columns or files behind them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -75,3 +75,5 @@ class RowIndex:
     folder: Path | None = None
     files: list[str] | None = None
     """Each row's image, relative to `folder`."""
+    problems: Problems = field(default_factory=Problems)
+    """Where to add what shows only once the files are opened."""

@@ -38,6 +38,8 @@ class Profile(Section):
     rows_with_hidden_labels: int = 0
     image_size: int | None = None
     """The longer side of a typical image."""
+    pixel_ranges: list[tuple[float, float]] = []
+    """The rounded range of the values in each sort of image that has more than 8 bits."""
     columns: dict[str, ColumnProfile] = {}
     notes: list[str] = Field([], exclude=True)
     """What a person at the site should look at. They may quote cells, so a profile's file never holds them."""

@@ -33,7 +33,7 @@ def encoding_of(data: DataSettings) -> Encoding:
 
 def describe(path: Path, reading: Reading, kind: str | None = None) -> Profile:
     """Profile a site's data. The kind and the columns are guessed, unless they are given."""
-    manifest = find_manifest(path)
+    manifest = find_manifest(path, reading)
     table = (
         read_table(manifest, list(filter(None, (reading.label, reading.id))), reading.encoding) if manifest else None
     )

@@ -40,7 +40,7 @@ def turned():
 )
 def test_every_kind_of_image_gives_the_same_pixels(tmp_path, name, image, options):
     image.save(tmp_path / name, **options)
-    np.testing.assert_allclose(image_files.decode(tmp_path / name, (16, 16, 3)), np.dstack([GREY] * 3), atol=2)
+    np.testing.assert_allclose(image_files.decode(tmp_path / name, (16, 16, 3)).pixels, np.dstack([GREY] * 3), atol=2)
 
 
 def test_class_folders(tmp_path):
@@ -103,7 +103,7 @@ def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
     write_photos(tmp_path, 6)
     before = read(tmp_path).rows.inputs
     decoded, decode = [], image_files.decode
-    monkeypatch.setattr(image_files, "decode", lambda path, shape: decoded.append(path.name) or decode(path, shape))
+    monkeypatch.setattr(image_files, "decode", lambda path, *how: decoded.append(path.name) or decode(path, *how))
     np.testing.assert_array_equal(read(tmp_path).rows.inputs, before)
     assert decoded == []
     (tmp_path / "blue" / "secret-000.png").unlink()

@@ -20,12 +20,16 @@ from common.data.problems import Problems
 from common.data.profile import Draft, Profile
 from common.data.rows import Rows, map_array
 from common.data.spreadsheet import write_csv
+from common.errors import count, short_list
 from common.kinds.arrays.kind import Standardise
 from common.kinds.base import Augmentation, FileKind, OnnxInputs, Preprocessing, Preview
 from common.kinds.image.augmentation import ShiftAndFlip, distort_colours
-from common.kinds.image.files import IMAGES, decode_all, from_pixels, load_image
+from common.kinds.image.decoding import IMAGES, from_pixels, load_image
+from common.kinds.image.files import decode_all
 from common.kinds.image.index import holds_images, profile_images
 from common.kinds.image.inputs import read_images
+from common.kinds.image.ranges import draft_pixel_range
+from common.kinds.image.remarks import range_text, remark_messages
 from common.linear.solver import is_quickly_solved
 from common.settings import DataSettings
 
@@ -56,19 +60,32 @@ class ImageKind(FileKind):
 
     def encoding(self, data: DataSettings) -> Encoding:
         side = data.image_size or 0
-        return Encoding(input_shape=(side, side, 3))
+        return Encoding(input_shape=(side, side, 3), pixel_range=data.pixel_range)
 
     def index(self, path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
         return list_rows(path, data, site, problems, IMAGES)
 
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         assert index.folder
-        cache, faults = decode_all(index.folder, index.files or [], self.encoding(data).input_shape)
+        shape = self.encoding(data).input_shape
+        cache, faults, remarks = decode_all(index.folder, index.files or [], shape, data.pixel_range)
+        for kind, message in remark_messages(remarks * (labels >= 0), index.ids.tolist(), data.pixel_range).items():
+            index.problems.warn(kind, f"{index.folder} has {message}")
         return Rows(map_array(cache), np.arange(len(labels)), labels, cache), faults
+
+    def check(self, rows: Rows, ids: Sequence[str], encoding: Encoding, problems: Problems) -> None:
+        images = (image for block in rows.blocks() for image in block.inputs)
+        if blank := [name for name, image in zip(ids, images, strict=True) if image.min() == image.max()]:
+            problems.warn(
+                "blank_image",
+                f"{count(len(blank), 'image')} with a single shade of grey, black or white after decoding: "
+                f"{short_list(blank)}. Remove them if they are empty; if not, check data.pixel_range.",
+            )
 
     def draft_data(self, sites: Sequence[Profile], draft: Draft) -> None:
         typical = statistics.median_high(site.image_size or _LARGEST_STORED_SIDE for site in sites)
         draft.data["image_size"] = min(max(typical, 8), _LARGEST_STORED_SIDE)
+        draft_pixel_range(sites, draft)
 
     def draft_model(self, rows: int, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], bool]:
         model = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
@@ -79,7 +96,12 @@ class ImageKind(FileKind):
         return model, train, rows <= _MOST_ROWS_SOLVED and is_quickly_solved(_BACKBONE_FEATURES, classes)
 
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
-        return {"Data": f"images, kept at {data['image_size']} pixels a side"}
+        guesses = {"Data": f"images, kept at {data['image_size']} pixels a side"}
+        if (values := data.get("pixel_range")) == "per_image":
+            guesses["Pixel range"] = "each image's own, where it has more than 8 bits"
+        elif values:
+            guesses["Pixel range"] = f"{range_text(values)} from black to white, in all images of more than 8 bits"
+        return guesses
 
     def preprocessing(self, encoding: Encoding) -> Preprocessing:
         return StandardiseChannels(encoding.input_shape)
@@ -117,7 +139,7 @@ class ImageKind(FileKind):
             image, encoded = from_pixels(rows.store[position]), io.BytesIO()
             if source:
                 with suppress(Exception):
-                    image = load_image(source / name, _PREVIEW_SIDE)
+                    image = load_image(source / name, _PREVIEW_SIDE, encoding.pixel_range)[0]
             image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
             image.save(encoded, "PNG" if max(image.size) <= _LOSSLESS_SIDE else "JPEG", quality=85, compress_level=1)
             previews.append(Preview(picture=encoded.getvalue()))
