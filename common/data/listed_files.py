@@ -19,7 +19,7 @@ def locate_files(
     """Return each row's name and its file, both relative to the folder. A name that leaves the folder has no file."""
     prefix, cells = f"{folder.absolute().as_posix()}/", written.tolist()
     names = [tidy_path(cell).removeprefix(prefix) for cell in cells]
-    lost = [row for row, name in enumerate(names) if name and (leaves_folder(name) or not _is_file(folder, name))]
+    lost = [row for row, name in enumerate(names) if name and (leaves_folder(name) or not has_file(folder, name))]
     if lost:
         locator = Locator(sort.among(folder, list_files(folder)), Path(table.source).stem)
         asked = [cell if "://" in cell else name for cell, name in zip(cells, names, strict=True)]
@@ -49,13 +49,13 @@ def locate_files(
     return names, ["" if leaves_folder(name) else name for name in names]
 
 
-def _is_file(folder: Path, name: str) -> bool:
+def has_file(folder: Path, name: str) -> bool:
     return os.path.isfile(os.path.join(folder, name))  # noqa: PTH113, PTH118 (Path raises for a name that is too long)
 
 
 def _is_other(folder: Path, name: str, namesake: str) -> bool:
     """Whether a name means a file elsewhere on this machine, of which the one in the folder is no copy."""
-    if not leaves_folder(name) or name.startswith("//") or not _is_file(folder, name):  # // is another machine
+    if not leaves_folder(name) or name.startswith("//") or not has_file(folder, name):  # // is another machine
         return False
     try:
         return not filecmp.cmp(folder / name, folder / namesake, shallow=False)

@@ -157,7 +157,10 @@ def _settle_columns(table: Table, folder: Path, reading: Reading, sort: FileSort
 def _folder_notes(path: Path, found: RowIndex) -> list[str]:
     """Say where the folders could be read in another way."""
     if found.finder:
-        return []
+        folders = sorted({name.partition("/")[0] for name in found.ids if "/" in name})
+        if not path.is_dir() or sum(not is_container(name) for name in folders) < 2:
+            return []
+        return [f"The labels come from {found.finder.table.source}, and not from the folders ({short_list(folders)})."]
     chains = [name.split("/")[:-1] for name, label in zip(found.ids, found.labels, strict=True) if label]
     levels = [sorted({chain[depth] for chain in chains if len(chain) > depth}) for depth in (0, 1)]
     if len(levels[0]) == 1 and levels[0][0].strip() not in set(found.labels):

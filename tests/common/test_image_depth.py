@@ -145,6 +145,7 @@ def test_every_tiff_gives_its_own_values(tmp_path, dtype, deflated):
     [
         (np.float32, None, "image_rescaled"),
         (lambda values: np.float32(values - 90), None, "image_stretched"),
+        (lambda values: np.float32(values / 20), None, "image_stretched"),
         (lambda values: np.uint16(values * 40), None, "image_flat"),
         (np.float32, (0, 10), "image_clipped"),
         (lambda values: np.float32(np.where(RAMP == 5, np.nan, values)), (0, 110), "image_not_finite"),

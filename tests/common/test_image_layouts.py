@@ -122,6 +122,14 @@ def test_a_metadata_table_beside_several_folders(tmp_path, home):
     put(tmp_path / home, "cam{n}/p{n}.png")
     listed(tmp_path / home / "metadata.csv", "cam{n}/p{n}.png", ("file_name", "label"))
     assert read_as_drafted(tmp_path) == ([f"cam{number}/p{number}.png" for number in range(6)], {})
+    assert "not from the folders (cam0" in describe(tmp_path, Reading()).notes[0]
+
+
+def test_a_metadata_table_in_json_lines(tmp_path):
+    put(tmp_path, "p{n}.png")
+    lines = [f'{{"file_name": "p{number}.png", "label": "{label}"}}' for number, label in enumerate(TREES)]
+    (tmp_path / "metadata.jsonl").write_text("\n".join(lines))
+    read_as_drafted(tmp_path)
 
 
 def test_class_folders_keep_their_labels_beside_a_table_unless_it_is_asked_for(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 from common.data.folders import list_files_near
 from common.data.label_columns import one_hot_marks
 from common.data.layout import words
+from common.data.listed_files import has_file
 from common.data.listing import file_column, profile_files
 from common.data.locating import Locator
 from common.data.manifest import says_file
@@ -28,7 +29,7 @@ def holds_images(path: Path, table: Table | None) -> bool:
         cells = table.cells[name].head(_IMAGES_SAMPLED)
         if _has_only_labels(table, name) or cells.str.startswith(_LABEL_STUDIO_PATHS).any():
             return True
-        return (path.parent / cells.iloc[0]).is_file() or Locator(list_files_near(path.parent)).finds(cells.tolist())
+        return has_file(path.parent, cells.iloc[0]) or Locator(list_files_near(path.parent)).finds(cells.tolist())
     # Ids without an extension may be those of patients, whose pictures merely lie near their table.
     names = [str(name) for name in table.cells.columns]
     if any(says_file(name) and _is_one_hot(table, name) for name in names):

@@ -56,7 +56,8 @@ def choose_range(deep: DeepValues, given: PixelRange | None) -> tuple[Range, Rem
     """One range for all images keeps their brightness comparable, so an image's own is the last resort."""
     own = low, high = deep.extremes()
     remarks = Remark.NOT_FINITE if deep.finite().size < deep.values.size else Remark(0)
-    chosen = given or next((each for each in (deep.nominal, *_USUAL_RANGES) if shows(each, own)), None)
+    usual = (each for each in _USUAL_RANGES if not 0 < _levels(each, high - low) < _FEW_LEVELS)
+    chosen = given or next((each for each in (deep.nominal, *usual) if shows(each, own)), None)
     if not isinstance(chosen, tuple):
         return deep.bulk() if low < high else (low, low + 1), remarks if given else remarks | Remark.STRETCHED
     if not given and chosen != deep.nominal:
@@ -70,7 +71,7 @@ def choose_range(deep: DeepValues, given: PixelRange | None) -> tuple[Range, Rem
 
 def to_levels(deep: DeepValues, chosen: Range) -> np.ndarray:
     low, high = chosen
-    exact = np.float32 if deep.values.dtype.itemsize <= 2 or chosen == deep.nominal else np.float64
+    exact: type = np.float32 if deep.values.dtype.itemsize <= 2 or chosen == deep.nominal else np.float64
     with np.errstate(over="ignore"):
         levels = np.nan_to_num((deep.values.astype(exact) - low) * (255 / (high - low))).round().clip(0, 255)
     return (255 - levels if deep.is_inverted else levels).astype(np.uint8)

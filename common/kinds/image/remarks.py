@@ -25,7 +25,7 @@ def remark_messages(
         ),
         Remark.RESCALED: (
             f"that would be blank or clipped in {scale}, and are scaled from the first of 0 to 255, 4,095 and 65,535 "
-            "that holds each",
+            "that shows each",
             remedy,
         ),
         Remark.STRETCHED: (
