@@ -16,7 +16,6 @@ OTHER_DATA = ("test", "validation", "path")
 Precision = Literal["auto", "fp32", "bf16"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["auto", "day_first", "month_first"]
-PixelRange = tuple[float, float] | Literal["per_image"]
 
 _TABLES, _CIFAR = ("table", "text"), ("cifar10", "cifar100")
 _OWN_FILES = ("images", *_TABLES)
@@ -87,7 +86,7 @@ class DataSettings(Section):
         None
     )
     """The side at which images are stored."""
-    pixel_range: Annotated[PixelRange | None, For("images"), Mark.AT_SITES] = None
+    pixel_range: Annotated[list[float] | Literal["per_image"] | None, For("images"), Mark.AT_SITES] = None
     """The values that mean black and white in [images of more than 8 bits](images.md#pixels), or `per_image`."""
     label_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """For each site, its own names of classes, and the shared ones that they stand for."""
@@ -98,6 +97,11 @@ class DataSettings(Section):
 
     def at_site(self, site: str) -> Self:
         return self.model_copy(update={"encoding": self.site_encodings.get(site, self.encoding)})
+
+    @field_validator("pixel_range", mode="before")
+    @classmethod
+    def _one_word_is_no_list(cls, value: Any) -> Any:
+        return "per_image" if value == ["per_image"] else value
 
     @model_validator(mode="after")
     def _sites_are_named_alike(self) -> Self:
@@ -112,8 +116,8 @@ class DataSettings(Section):
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')
-        if isinstance(self.pixel_range, tuple) and self.pixel_range[0] >= self.pixel_range[1]:
-            raise ValueError("data.pixel_range must be [low, high], with low below high.")
+        if isinstance(ends := self.pixel_range, list) and (len(ends) != 2 or ends[0] >= ends[1]):
+            raise ValueError("data.pixel_range must be [low, high], with low below high, or per_image.")
         features = {name.casefold() for name in self.columns}
         for key in ("label", "given"):
             if (name := getattr(self, key)) and name.casefold() in features:

@@ -8,10 +8,11 @@ import hashlib
 from typing import Any, Literal, Self
 
 from common.sections import Section
-from common.settings import PixelRange
 
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
+PixelRange = tuple[float, float] | Literal["per_image"]
+"""The values that become black and white, in images of more than 8 bits."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
 
 

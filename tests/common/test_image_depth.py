@@ -1,4 +1,6 @@
 import io
+import json
+import re
 import struct
 import zlib
 
@@ -21,6 +23,10 @@ from common.kinds.image.decoding import decode
 from common.kinds.image.levels import Remark
 from common.settings import DataSettings
 from fedlnl.config.draft import draft_data
+from fedlnl.config.resolve import resolve_settings
+from fedlnl.config.sources import from_words
+from fedlnl.deploy.provision import provision
+from fedlnl.transport.address import Address
 
 RAMP = np.arange(64).reshape(8, 8)
 SHAPE = (8, 8, 3)
@@ -248,3 +254,17 @@ def test_one_file_without_a_window_does_not_override_the_others(tmp_path):
     write_dicom(tmp_path / "dark" / "IM0002", np.uint16(RAMP * 900))
     profile = describe(tmp_path, Reading())
     assert (profile.rows, profile.pixel_ranges) == (3, [])
+
+
+def test_the_range_as_typed_and_as_provisioned(tmp_path):
+    config = draft(tmp_path, *(write_site(tmp_path / name, ".tif", np.float32) for name in ("north", "south")))
+    for typed, meant in (("[-160,240]", (-160, 240)), ("0,0.5", (0, 0.5)), ("per_image", "per_image")):
+        data = resolve_settings(from_words([f"data.pixel_range={typed}"]), config).data
+        assert encoding_of(data).pixel_range == meant
+    with pytest.raises(InputError, match="low below high"):
+        resolve_settings(from_words(["data.pixel_range=[3,1]"]), config)
+    config.write_text(re.sub(r"model:\n(  .*\n)+", "model: {name: mlp}\n", config.read_text()))
+    provision(config, Address("localhost", 8443), [], tmp_path / "bundles", None)
+    at_site = resolve_settings({}, tmp_path / "bundles/north/config.yaml").data
+    at_server = json.loads((tmp_path / "bundles/server/bundle.json").read_text())["data"]
+    assert at_site.pixel_range == at_server["pixel_range"] == [0, 112]

@@ -10,12 +10,11 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import SAMPLEFORMAT
 
-from common.data.encoding import Shape
+from common.data.encoding import PixelRange, Shape
 from common.data.folders import FileSort
 from common.errors import InputError
 from common.kinds.image import dicom
 from common.kinds.image.levels import FLOATS, SIXTEEN_BITS, DeepValues, Remark, choose_range, to_levels
-from common.settings import PixelRange
 
 _PILLOW_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp")
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 
 from common.data.cache import cached_rows, digest
-from common.data.encoding import Shape
+from common.data.encoding import PixelRange, Shape
 from common.data.rows import StreamedStore
 from common.errors import InputError
 from common.kinds.image.decoding import decode
-from common.settings import PixelRange
 from common.work import in_batches
 
 _DECODING_VERSION = 2

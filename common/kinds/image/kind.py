@@ -60,16 +60,16 @@ class ImageKind(FileKind):
 
     def encoding(self, data: DataSettings) -> Encoding:
         side = data.image_size or 0
-        return Encoding(input_shape=(side, side, 3), pixel_range=data.pixel_range)
+        return Encoding.model_validate({"input_shape": (side, side, 3), "pixel_range": data.pixel_range})
 
     def index(self, path: Path, data: DataSettings, site: str, problems: Problems) -> RowIndex:
         return list_rows(path, data, site, problems, IMAGES)
 
     def load(self, index: RowIndex, data: DataSettings, labels: np.ndarray) -> tuple[Rows, dict[int, str]]:
         assert index.folder
-        shape = self.encoding(data).input_shape
-        cache, faults, remarks = decode_all(index.folder, index.files or [], shape, data.pixel_range)
-        for kind, message in remark_messages(remarks * (labels >= 0), index.ids.tolist(), data.pixel_range).items():
+        shape, pixel_range = (encoding := self.encoding(data)).input_shape, encoding.pixel_range
+        cache, faults, remarks = decode_all(index.folder, index.files or [], shape, pixel_range)
+        for kind, message in remark_messages(remarks * (labels >= 0), index.ids.tolist(), pixel_range).items():
             index.problems.warn(kind, f"{index.folder} has {message}")
         return Rows(map_array(cache), np.arange(len(labels)), labels, cache), faults
 

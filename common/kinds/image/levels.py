@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from common.settings import PixelRange
+from common.data.encoding import PixelRange
 
 Range = tuple[float, float]
 """The values that become black and white."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from common.data.encoding import PixelRange
 from common.errors import count, short_list
 from common.kinds.image.levels import Remark
-from common.settings import PixelRange
 
 _REMEDY = "Set data.pixel_range to the values that mean black and white; `fedlnl init` drafts it."
 
