@@ -40,7 +40,7 @@ def find_separator(text: str, wanted: set[str] | None = None, spaces: bool = Tru
         agreeing = max(Counter(map(len, split)).values(), default=0)
         # A wrong separator breaks up quoted cells of several lines, so it is the share of records that counts.
         share = agreeing / max(1, len(tried[separator]))
-        if separator == " " and share < 0.5:
+        if separator == " " and (share < 0.5 or len(tried[separator][0]) == 1):
             return 0, 0
         return max((names_in(cells, names) for cells in split), default=0), share
 

@@ -62,12 +62,13 @@ def is_record(header: Sequence[str], body: pd.DataFrame, wanted: set[str]) -> bo
     expected = np.array([key in wanted for key in keys], bool)
     if ((expected | np.array([key in _USUAL_NAMES for key in keys], bool)) & is_word & ~recurs).any():
         return False
+    votes = np.array([_vote(cell, value, cells) for (cell, cells), value in zip(pairs, values, strict=True)])
     steps = np.diff(values[~is_word])
     if (steps.size > 1 or steps.tolist() == [1]) and steps[0] and np.allclose(steps, steps[0]):
-        # Columns may be named by their places, by years or by wavelengths.
-        return bool(recurs.all() or (recurs & is_word).any()) and not expected.any()
-    votes = [_vote(cell, value, cells) for (cell, cells), value in zip(pairs, values, strict=True)]
-    return 1 in votes and sum(votes) >= int(expected.any())
+        # Columns may be named by their places, by years or by wavelengths, so such numbers have one vote at most.
+        is_usual = (votes[~is_word] == 1).all() and recurs.any() and -1 not in votes
+        votes = np.append(votes[is_word], int(is_usual))
+    return bool(1 in votes and votes.sum() >= int(expected.any()))
 
 
 def _vote(cell: str, value: float, column: pd.Series) -> int:

@@ -32,9 +32,9 @@ def _parse(line: str, path: Path, number: int) -> list[tuple[str, str]]:
         fault = "it is not an object with keys"
     except (ValueError, RecursionError) as error:
         fault = getattr(error, "msg", "it is too long or too deep")
-    raise InputError(
-        f"{path}, line {number}: {fault}. JSON Lines has one whole object on each line. Mend or delete it."
-    )
+    if line.lstrip().startswith("["):
+        fault = "it is not an object, but opens an array"
+    raise InputError(f"{path}, line {number}: {fault}. JSON Lines has one whole object on each line. Save it that way.")
 
 
 def _flatten(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,8 @@ MAX_CLASSES = 2_000
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_AS_ASCII = {ord("−"): "-"} | {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}  # full-width letters too
+_EXPONENT = re.compile(r"\d(\.\d{1,18})?e\+\d\d")
 _MOMENT = re.compile(r"^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(\.0+)?$")
 
 
@@ -34,21 +36,24 @@ def natural_order(name: str) -> list[str | int]:
 
 def as_number(text: str) -> str | None:
     """Return a whole number as a spreadsheet saves it: 000123 and 123.0 both give 123."""
+    # Parquet's long ids were once read like this, and corrections files hold them. Excel's 1.2E+13 has lost digits.
+    if _EXPONENT.fullmatch(text):
+        text = format(Decimal(text), "f")
     match = _WHOLE_NUMBER.fullmatch(text)
     return match[1] if match else None
 
 
 def same_value(name: str) -> Hashable:
     """Return one key for all spellings of a category: any letter case, whole number or midnight."""
-    return as_number(key := fold(name)) or _MOMENT.sub(r"\1 \2", key).removesuffix(" 00:00:00")
+    return as_number(tidy(name)) or _MOMENT.sub(r"\1 \2", fold(name)).removesuffix(" 00:00:00")
 
 
 def same_label(name: str) -> Hashable:
     """As `same_value`, but for any number: 1, 01, +1 and 1e0 are alike, and so are 0.5 and 0,50."""
-    key = fold(name).replace("−", "-")
+    key = fold(name).translate(_AS_ASCII)
     if _THOUSANDS.fullmatch(key):  # 1,000 may be one or a thousand
         return key
-    return Decimal(key.replace(",", ".")) if _NUMBER.fullmatch(key) else same_value(name)
+    return Decimal(key.replace(",", ".")) if _NUMBER.fullmatch(key) else same_value(key)
 
 
 class NameIndex:

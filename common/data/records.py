@@ -17,6 +17,7 @@ from common.data.table import Table, check_width, column_names
 from common.data.typed_cells import MARKS
 from common.errors import InputError, count, short_list
 
+_PADDING = '\ufeff" '
 _CHUNK_CELLS = 2**18
 _SEPARATOR_ADVICE = "Put a cell that holds the separator in quotation marks, or name the extra column."
 _SPACES_ADVICE = "No separator but spaces was found. Quote cells that hold spaces and fill empty ones, or save as CSV."
@@ -77,17 +78,17 @@ def _named(table: Table, marks: np.ndarray | None, header: list[str]) -> Table:
 
 def _without_repeats(records: Iterator[Record], header: list[str], source: str, repeats: list[int]) -> Iterator[Record]:
     def keys(cells: list[str]) -> list[str]:
-        return [fold_column(text) for cell in cells if (text := cell.strip('\ufeff" '))]
+        return [fold_column(text) for cell in cells if (text := cell.strip(_PADDING))]
 
     names = keys(header)
-    known, longest = set(names), 2 * max(map(len, header)) + 4
+    known, initials = set(names), {"", *(cell.lstrip(_PADDING)[:1].lower() for cell in header)}
     for number, cells in records:
-        # One cell is enough to tell nearly every row from the header.
-        if len(last := cells[-1]) <= longest and set(keys([last])) <= known and set(own := keys(cells)) == known:
-            if own == names:
+        # One letter is enough to tell nearly every row from the header.
+        if cells[0].lstrip(_PADDING)[:1].lower() in initials and known.issuperset(keys(cells[:2])):
+            if (own := keys(cells)) == names:
                 repeats.append(number)
                 continue
-            if len(own) == len(names) and not any(key[:1].isdigit() for key in own):
+            if sorted(own) == sorted(names) and not any(key[:1].isdigit() for key in own):
                 raise InputError(
                     f"{source}, row {number} repeats the header in another order. If files were joined, give their "
                     "columns one order. If the file has no header, add one."

@@ -22,6 +22,8 @@ def finish_profile(profile: Profile, table: Table | None, reading: Reading, note
     # Somebody made each folder on purpose, so even one called null is a class.
     blank = {text: rows for text, rows in profile.labels.items() if table is not None and means_no_label(text)}
     labels, merges = merge_labels([{text: rows for text, rows in profile.labels.items() if text not in blank}])
+    if not labels and not blank:
+        raise InputError(f'{profile.site} has no labels in "{profile.label_column}". Name another column with --label.')
     update = {
         "labels": labels,
         "blank_labels": blank,

@@ -22,6 +22,8 @@ KINDS_OF_ROWS = {
     "words only": lambda n: [NAMES[n % 8] + "x" * (n // 8), ["red", "blue", "green"][n % 3], ["y", "n"][n % 2]],
     "a text and a label": lambda n: [f"{WORDS[n % 4]} {n}", ["bill", "login"][n % 2]],
     "a label that comes once": lambda n: [f"{WORDS[n % 4]} {n}", ["bill", "login"][n % 2] if n else "rare"],
+    "an id, a text and a number": lambda n: [n, f"{WORDS[n % 4]} {n}", (n + 1) % 2],
+    "an id, a name and a number": lambda n: [n, NAMES[n % 8] + "x" * (n // 8), (n + 1) % 2],
     "files": lambda n: [f"img_{n}.jpg", n % 3],
     "equal cells": lambda n: [n % 2 + 1, n % 3 + 1, n % 5 + 1, "BLR"[n % 3]],
     "counting cells": lambda n: [n % 2 + 1, n % 3 + 2, (n + 2) % 5 + 1],
@@ -132,6 +134,7 @@ def test_spaces_separate_only_where_nothing_else_does(tmp_path):
     assert whole(read(tmp_path, "x z label\n2,5  5,1 a\n3,5 4,2   b\n"))[2] == ["3,5", "4,2", "b"]
     assert whole(read(tmp_path, "Patients in May\nid, x, label\n1, 2, a\n2, 3, b\n"))[0] == ["id", "x", "label"]
     assert whole(read(tmp_path, "my text\nvery good\nvery bad\n", "my text"))[1] == ["very good"]
+    assert whole(read(tmp_path, "file\nmy cat.png\nmy dog.png\n"))[1] == ["my cat.png"]
     assert whole(read(tmp_path, 'text\na; b\n"c, d; e"\n', "text")) == [["text"], ["a; b"], ["c, d; e"]]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from common.data.index import ColumnFinder
+from common.data.names import NameIndex
 from common.data.problems import Problems
 from common.data.reading import Reading
 from common.data.table_files import from_frame, read_table
@@ -70,6 +71,12 @@ def test_each_cell_of_a_mixed_column_has_its_own_type(tmp_path):
         assert (table.cells["x"].tolist(), table.typed_cells("x").tolist()) == (["1.234"] * 2, [True, False])
 
 
+def test_earlier_spellings_of_ids_and_categories_still_match():
+    index = NameIndex(["1.2345678901234e+13", "2024-01-02 00:00:00", "2024-01-02 10:30:00.000000"])
+    assert [index.find(text) for text in ("12345678901234", "2024-01-02", "2024-01-02T10:30:00")] == [0, 1, 2]
+    assert NameIndex(["12000000000000"]).find("1.2E+13") is None
+
+
 def test_ids_that_floating_point_has_rounded_are_pointed_out(tmp_path):
     pd.DataFrame({"id": [2.0**60, 1.0], "whole": [2**60 + 1, 1]}).to_parquet(tmp_path / "a.parquet")
     table = read_table(tmp_path / "a.parquet")
@@ -119,7 +126,7 @@ def test_json_lines_as_tools_write_them(tmp_path):
         ('{"a": 1}\n{"a": ', "line 2"),
         ('[{"a": 1}]', "line 1: it is not an object"),
         ("\n", "is empty"),
-        ("[" * 10**5, "too deep"),
+        ('{"a":' * 10**5, "too deep"),
     ],
     ids=["cut", "array", "empty", "deep"],
 )

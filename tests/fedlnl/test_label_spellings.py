@@ -39,7 +39,7 @@ def first_labels(path, data, name, rows):
 
 def test_a_number_is_one_label_however_it_is_written(tmp_path):
     a, b = site(tmp_path, "a", ["1", "0.5", "-1"]), site(tmp_path, "b", ["1.0", "01", "+1", "1e0", "0,50", "-1.0"])
-    test = site(tmp_path, "t", ["1,0", ".50", "−1"])
+    test = site(tmp_path, "t", ["１,0", ".50", "−1"])
     data, said = init(tmp_path, a, b, test=test)
     assert sorted(data.classes) == ["-1", "0.5", "1"]
     assert '"0.5" = ' in said
