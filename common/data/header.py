@@ -94,7 +94,9 @@ def _vote(cell: str, value: float, column: pd.Series) -> int:
 
 
 def _pattern(text: str) -> str:
-    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "9", text))
+    """Keep a code's prefix and a file's extension, so that V2 is not like w12, nor File.Name like cat.jpg."""
+    stem, dot, ending = re.sub(r"\d+", "9", text).rpartition(".")
+    return re.sub(r"[^\W\d]+", "a", stem) + dot + ending
 
 
 def _as_numbers(cells: pd.Series) -> np.ndarray:

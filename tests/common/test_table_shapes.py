@@ -24,6 +24,7 @@ KINDS_OF_ROWS = {
     "a label that comes once": lambda n: [f"{WORDS[n % 4]} {n}", ["bill", "login"][n % 2] if n else "rare"],
     "an id, a text and a number": lambda n: [n, f"{WORDS[n % 4]} {n}", (n + 1) % 2],
     "an id, a name and a number": lambda n: [n, NAMES[n % 8] + "x" * (n // 8), (n + 1) % 2],
+    "codes": lambda n: [f"P-{n:03}", n % 3, f"w{n}"],
     "files": lambda n: [f"img_{n}.jpg", n % 3],
     "equal cells": lambda n: [n % 2 + 1, n % 3 + 1, n % 5 + 1, "BLR"[n % 3]],
     "counting cells": lambda n: [n % 2 + 1, n % 3 + 2, (n + 2) % 5 + 1],
