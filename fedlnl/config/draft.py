@@ -28,6 +28,8 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     draft_classes(sites, test, draft)
     _agree_on_columns(sites, test, draft)
     FILE_KINDS[first.kind].draft_data([_without_named_columns(site, draft) for site in sites], draft)
+    if "text" in draft.data.get("columns", {}).values():
+        draft.data["name"] = "text"
     return draft
 
 
