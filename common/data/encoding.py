@@ -11,6 +11,8 @@ from common.sections import Section
 
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
+PixelRange = tuple[float, float] | Literal["per_image"]
+"""The values that become black and white, in images of more than 8 bits."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
 NO_TOKEN = -1
 """Fills a row of token ids beyond the end of its text."""
@@ -73,6 +75,7 @@ class Encoding(Section):
     backbone: BackboneSpec | TextEncoderSpec | None = None
     numbers: Literal["standard", "robust"] = "standard"
     """How a table's numbers are scaled: by their mean and deviation, or by their quantiles."""
+    pixel_range: PixelRange | None = None
 
     @property
     def frozen(self) -> bool:
@@ -93,7 +96,8 @@ class Encoding(Section):
     def takes_rows_of(self, other: Self) -> bool:
         """Whether both describe the same data, however each goes on to preprocess it."""
         own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
-        return self.input_shape == other.input_shape and own == others and self.texts == other.texts
+        is_alike = all(getattr(self, key) == getattr(other, key) for key in ("input_shape", "pixel_range", "texts"))
+        return is_alike and own == others
 
     def with_preprocessing_of(self, stored: Self) -> Self:
         """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""

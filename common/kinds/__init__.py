@@ -6,10 +6,11 @@ from common.data.encoding import Encoding
 from common.data.manifest import find_manifest
 from common.data.profile import Profile
 from common.data.reading import Reading
+from common.data.site_profile import finish_profile, table_notes
 from common.data.table_files import read_table
 from common.kinds.arrays.kind import ArrayKind
 from common.kinds.base import FileKind, Kind
-from common.kinds.image.files import IMAGES
+from common.kinds.image.decoding import IMAGES
 from common.kinds.image.kind import ImageKind
 from common.kinds.table.kind import TableKind
 from common.kinds.text.files import holds_text_files
@@ -36,12 +37,15 @@ def encoding_of(data: DataSettings) -> Encoding:
 
 def describe(path: Path, reading: Reading, kind: str | None = None) -> Profile:
     """Profile a site's data. The kind and the columns are guessed, unless they are given."""
-    manifest = find_manifest(path)
+    manifest = find_manifest(path, reading)
     table = (
-        read_table(manifest, list(filter(None, (reading.label, reading.id))), reading.encoding) if manifest else None
+        read_table(manifest, list(filter(None, (reading.label, reading.id, reading.group))), reading.encoding)
+        if manifest
+        else None
     )
     if path.is_dir() and holds_text_files(path, IMAGES):
         kind = "text"
     elif kind is None or path.is_dir():
         kind = next(name for name, each in FILE_KINDS.items() if each.claims(path, table))
-    return FILE_KINDS[kind].profile(path, table, reading)
+    notes = table_notes(table)
+    return finish_profile(FILE_KINDS[kind].profile(path, table, reading), table, reading, notes)

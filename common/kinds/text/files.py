@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from common.data.folders import list_files
+from common.data.folders import FileSort, list_files
 from common.data.index import ColumnFinder, RowIndex
-from common.data.listing import FileSort, file_column, profile_files
+from common.data.listing import file_column, profile_files
 from common.data.profile import ColumnProfile, Profile
 from common.data.reading import Reading
 from common.data.table_files import Table
 from common.errors import InputError
-from common.files import reading as opening
+from common.files import open_text
 
 TEXT_FILES = FileSort("text", "text", (".txt",), ".txt")
 FILES_COLUMN = "text"
@@ -37,8 +37,8 @@ def with_texts(numbers: np.ndarray, finder: ColumnFinder, names: Sequence[str]) 
 
 
 def read_file(path: Path, encoding: str | None) -> str:
-    with opening(path):
-        return path.read_text(encoding or "utf-8-sig")
+    with open_text(path, encoding) as file:
+        return file.read()
 
 
 def read_listed(index: RowIndex, encoding: str | None, used: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
