@@ -19,8 +19,11 @@ _DINOV2 = {
     **{f".attention.attention.{name}.": f".attention.{short}." for name, short in _ATTENTION.items()},
     ".attention.output.dense.": ".attention.o_proj.",
 }
-_VIT = _DINOV2 | {"encoder.layer.": "layers.", ".intermediate.dense.": ".mlp.fc1.", ".output.dense.": ".mlp.fc2."}
-_FIRST_RELEASES_NAMES = {"dinov2": _DINOV2, "dinov2_with_registers": _DINOV2, "vit": _VIT, "deit": _VIT}
+_PERCEPTRON = {".intermediate.dense.": ".mlp.fc1.", ".output.dense.": ".mlp.fc2."}
+_VIT = _DINOV2 | _PERCEPTRON | {"encoder.layer.": "layers."}
+_SWIN = {name.replace("attention.attention", "attention.self"): own for name, own in (_DINOV2 | _PERCEPTRON).items()}
+_SWIN[".self.relative_position_bias_table"] = ".relative_position_bias.relative_position_bias_table"
+_FIRST_RELEASES_NAMES = {"dinov2": _DINOV2, "dinov2_with_registers": _DINOV2, "vit": _VIT, "deit": _VIT, "swin": _SWIN}
 """How transformers 5.27 spells parts of the published names. No later version can be asked for that."""
 
 
@@ -73,20 +76,24 @@ class Encoder(nn.Module):
         start, own = f"{prefix}body.", self.body.state_dict()
         stored = {name.removeprefix(start): weights.pop(name) for name in list(weights) if name.startswith(start)}
         self._spell = dict
-        if stored.keys() != own.keys():
-            names = {name: name for name in self._published(own)}
-            if stored.keys() != names.keys():
-                names = {name: _respell(name, self._released_parts()) for name in names}
-            if stored.keys() != set(names.values()):
-                raise InputError(
-                    "The encoder's stored weights do not fit the network that the installed library builds. Restore "
-                    "the file from a copy, or install the version of transformers or timm that it was saved with."
-                )
-            self._spell = lambda own: {names[name]: tensor for name, tensor in self._published(own).items()}
-            published = {name: stored[spelled] for name, spelled in names.items()}
-            quiet_transformers()
-            stored = type(self.body).from_pretrained(None, config=self.body.config, state_dict=published).state_dict()
-        weights.update(_within(start, stored))
+        weights.update(_within(start, stored if stored.keys() == own.keys() else self._converted(stored)))
+
+    def _converted(self, stored: Weights) -> Weights:
+        """Return weights of other names under the library's own, and remember the way back."""
+        published, parts = self._published(self.body.state_dict()), self._released_parts()
+        names = {name: each for name in published for each in (_respell(name, parts), name) if each in stored}
+        # Tables of indices follow from the configuration, and only some versions store them.
+        others = {name: stored[name] for name in stored.keys() - set(names.values())}
+        unmatched = [*others.values(), *(tensor for name, tensor in published.items() if name not in names)]
+        if any(tensor.is_floating_point() for tensor in unmatched) or not hasattr(self.body, "from_pretrained"):
+            raise InputError(
+                "The encoder's stored weights do not fit the network that the installed library builds. Restore the "
+                "file from a copy, or install the version of transformers or timm that it was saved with."
+            )
+        self._spell = lambda own: others | {names[n]: each for n, each in self._published(own).items() if n in names}
+        published |= {name: stored[each] for name, each in names.items()}
+        quiet_transformers()
+        return dict(self.body.from_pretrained(None, config=self.body.config, state_dict=published).state_dict())
 
 
 def quiet_transformers() -> Any:
