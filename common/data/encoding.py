@@ -7,8 +7,12 @@ existed, and new runs ask for anything else by name.
 import hashlib
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from common.sections import Section
 
+DAY = 86_400
+"""In seconds."""
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
@@ -18,6 +22,23 @@ class Column(Section):
     name: str
     categories: tuple[str, ...] | None = None
     """None for numbers. A category is stored as its place in the list; then come "other" and "missing"."""
+    is_date: bool = False
+    """A date is stored as a number: the seconds since 1970, which only float64 holds exactly."""
+
+    @property
+    def setting(self) -> str | list[str]:
+        """What `data.columns` says of this column."""
+        return ("date" if self.is_date else "number") if self.categories is None else list(self.categories)
+
+    def as_text(self, value: float) -> str:
+        """Turn a stored value back into a cell. An unlisted category is lost, and shows as "(other)"."""
+        if self.categories is not None:
+            return (*self.categories, "(other)", "")[int(value)]
+        if np.isnan(value):
+            return ""
+        if self.is_date:
+            return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00").replace("T", " ")
+        return str(value)
 
 
 class BackboneSpec(Section):
@@ -61,8 +82,7 @@ class Encoding(Section):
 
     def takes_rows_of(self, other: Self) -> bool:
         """Whether both describe the same data, however each goes on to preprocess it."""
-        own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
-        return self.input_shape == other.input_shape and own == others
+        return self.input_shape == other.input_shape and self.columns == other.columns
 
     def with_preprocessing_of(self, stored: Self) -> Self:
         """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""

@@ -23,10 +23,19 @@ _GENERIC_STEMS = ("labels", "manifest", "data", "train", "images")
 
 
 class ColumnProfile(Section):
-    kind: Literal["number", "category", "text", "identifier", "empty"]
+    kind: Literal["number", "date", "category", "text", "identifier", "labels", "empty"]
     values: dict[str, int] = {}
     words: int = 0
     """How long prose typically is. Without it, "text" is whatever fits no other kind, and is left out."""
+    rows_with_hidden_values: int = 0
+    are_codes: bool = False
+    """Whether the categories are mostly digits, which another site may have taken for numbers."""
+    decimal: Literal["point", "comma", "open"] | None = None
+    """How cells such as 1,234 are read, if there are any."""
+    needs_decimal: bool = False
+    """Whether one of them, alone in a file, would be refused."""
+    date_order: Literal["day_first", "month_first", "open"] | None = None
+    """How dates such as 01/02/2024 are read, if there are any."""
 
 
 class Profile(Section):

@@ -18,7 +18,7 @@ from common.kinds import input_kind
 from common.kinds.base import OnnxInputs
 from common.models.saved_model import SavedModel
 
-_OPSET, _ML_OPSET = 18, 3
+_OPSET, _ML_OPSET = 20, 3
 _TOLERANCE = 1e-3
 _ROWS = "fedlnl/rows"
 

@@ -6,7 +6,8 @@ import pytest
 from common.data.profile import ColumnProfile, Draft, Profile
 from common.data.reading import Reading
 from common.data.table_files import from_frame
-from common.kinds.table.profile import draft_columns, profile_table
+from common.kinds.table.draft import draft_columns
+from common.kinds.table.profile import profile_table
 
 
 def combine(template, *parts):

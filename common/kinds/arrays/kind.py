@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.data.encoding import Column, Encoding, Shape
+from common.data.encoding import DAY, Column, Encoding, Shape
 from common.data.reading import Reading
 from common.data.rows import Rows
 from common.data.spreadsheet import write_csv
@@ -62,7 +62,10 @@ class ArrayKind(Kind):
             if not len(known):
                 continue
             before = values[chosen]
-            if column.categories is None:
+            if column.is_date:  # whole days, where the column has no times: a time would give the damage away
+                step = 1 if (known % DAY).any() else DAY
+                values[chosen] = step * rng.integers(known.min() // step, known.max() // step + 1, chosen.sum())
+            elif column.categories is None:
                 values[chosen] = rng.uniform(known.min(), known.max(), chosen.sum())
             else:
                 values[chosen] = rng.choice(np.unique(known), chosen.sum())
@@ -100,9 +103,7 @@ class ArrayKind(Kind):
         return path, ids
 
     def written_settings(self, encoding: Encoding) -> dict[str, Any]:
-        columns = {
-            each.name: "number" if each.categories is None else list(each.categories) for each in self.columns(encoding)
-        }
+        columns = {each.name: each.setting for each in self.columns(encoding)}
         return {"name": "table", "label": "given_label", "id": "row_id", "columns": columns}
 
 
@@ -112,10 +113,4 @@ def typical_rows(scaling: Mapping[str, Tensor]) -> np.ndarray:
 
 
 def as_cells(row: np.ndarray, columns: Sequence[Column]) -> dict[str, str]:
-    """Turn a stored row back into text. An unlisted category is lost, and shows as "(other)"."""
-    return {
-        column.name: ("" if np.isnan(value) else str(value))
-        if column.categories is None
-        else (*column.categories, "(other)", "")[int(value)]
-        for column, value in zip(columns, row, strict=False)
-    }
+    return {column.name: column.as_text(value) for column, value in zip(columns, row, strict=False)}

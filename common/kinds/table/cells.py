@@ -8,18 +8,21 @@ import pandas as pd
 from common.data import numbers
 from common.data.encoding import Column
 from common.data.index import ColumnFinder
-from common.data.names import NameIndex, fold, fold_column
+from common.data.names import NameIndex, fold, fold_column, tidy
 from common.data.reading import Reading
-from common.errors import InputError, count
+from common.errors import InputError, count, short_list
+from common.kinds.table.dates import ORDERS, is_no_date, parse_dates
+from common.kinds.table.marks import Mark, decimal_marks, written_cells
 
 MAX_TABLE_FEATURES = 20_000
-_NOTABLE_SHARE = 0.05
+NOTABLE_SHARE = 0.05
+"""More cells with unlisted categories than this are worth a warning whenever the file is read."""
 
 
 def shared_columns(columns: Mapping[str, str | Sequence[str]]) -> tuple[Column, ...]:
     """Sort `data.columns` by name, so that their order in the config makes no difference. Texts are left out."""
     listed = tuple(
-        Column(name=name, categories=None if isinstance(kind, str) else tuple(kind))
+        Column(name=name, categories=None if isinstance(kind, str) else tuple(kind), is_date=kind == "date")
         for name, kind in sorted(columns.items(), key=lambda item: fold_column(item[0]))
         if kind != "text"
     )
@@ -28,63 +31,117 @@ def shared_columns(columns: Mapping[str, str | Sequence[str]]) -> tuple[Column, 
             f"data.columns makes more than {MAX_TABLE_FEATURES:,} features, which is the limit. Drop some."
         )
     for column in listed:
-        if column.categories and len(set(map(fold, column.categories))) < len(column.categories):
-            raise InputError(f"data.columns.{column.name} lists a category twice, letter case apart. Keep one.")
+        if column.categories and len(set(map(tidy, column.categories))) < len(column.categories):
+            raise InputError(f"data.columns.{column.name} lists a category twice. Keep one.")
     return listed
 
 
 def encode_table(finder: ColumnFinder, columns: Sequence[Column], reading: Reading, used: np.ndarray) -> np.ndarray:
-    """Return (N, columns) float64: numbers with NaN for missing ones, and categories by their place.
+    """Return (N, columns) float64: numbers and dates with NaN for missing ones, and categories by their place.
 
     Only cells of the rows that are `used` can be at fault.
     """
-    rows = np.zeros((len(finder.table), len(columns)))
-    found = {column.name: cells for column in columns if (cells := finder.require(column.name)) is not None}
-    numeric = [column.name for column in columns if column.categories is None and column.name in found]
-    shown = {name: numbers.styles_shown(found[name][used]) for name in numeric}
+    table = finder.table
+    rows = np.zeros((len(table), len(columns)))
+    found = {each.name: cells.where(used, "") for each in columns if (cells := finder.require(each.name)) is not None}
+    numeric = [each.name for each in columns if each.categories is None and not each.is_date and each.name in found]
+    written = {name: written_cells(table, found[name]) for name in numeric}
+    marks = decimal_marks(written, table.separator, reading.decimal)
     for place, column in enumerate(columns):
-        if column.name not in found:
+        if (cells := found.get(column.name)) is None:
             continue
-        cells = found[column.name].where(used, "")
-        if column.categories is None:
-            others = shown.values() if finder.table.separator else ()
-            style = numbers.choose_style(shown[column.name], others) if reading.decimal == "auto" else reading.decimal
-            rows[:, place] = _encode_numbers(finder, column.name, cells, style)
-        else:
+        if column.categories is not None:
             rows[:, place] = _encode_categories(finder, column.name, cells, column.categories)
+        elif column.is_date:
+            rows[:, place] = _encode_dates(finder, column.name, cells, reading.date_order)
+        else:
+            rows[:, place] = _encode_numbers(finder, column.name, cells, marks[column.name], reading.decimal)
     return rows
 
 
-def _encode_numbers(finder: ColumnFinder, name: str, cells: pd.Series, style: str | None) -> np.ndarray:
-    table = finder.table
-    if style is None and (row := numbers.first_ambiguous(cells, table.separator)) is not None:
+def category_places(texts: Sequence[str], categories: Sequence[str]) -> np.ndarray:
+    """After the listed categories come "other" and "missing"."""
+    places = map(NameIndex(categories).find, texts)
+    unlisted = [len(categories) + (fold(text) in numbers.MISSING) for text in texts]
+    return np.array([each if place is None else place for place, each in zip(places, unlisted, strict=True)], int)
+
+
+def _cell(finder: ColumnFinder, name: str, cells: pd.Series, row: int) -> str:
+    return f'{finder.table.where(row)}: "{cells.iloc[row][:60]}" in column "{name}"'
+
+
+def _refuse(finder: ColumnFinder, name: str, cells: pd.Series, wrong: np.ndarray, kind: str, fault: str) -> None:
+    messages = (f"{_cell(finder, name, cells, row)} {fault}" for row in np.flatnonzero(wrong).tolist())
+    finder.problems.errors(kind, messages, int(wrong.sum()))
+
+
+def _encode_numbers(finder: ColumnFinder, name: str, cells: pd.Series, mark: Mark, setting: str) -> np.ndarray:
+    if mark.unsettled is not None:
+        remedy = (
+            "Say which the decimal mark is, with data.decimal=point or data.decimal=comma."
+            if setting == "auto"
+            else f"Other cells have a decimal {mark.style}, against data.decimal={setting}. Change one or the other."
+        )
         finder.problems.error(
             "ambiguous_number",
-            f'{table.where(row)}: "{cells.iloc[row]}" in column "{name}" may have a decimal mark or a thousands '
-            "mark. Say which the decimal mark is, with data.decimal=point or data.decimal=comma.",
+            f"{_cell(finder, name, cells, mark.unsettled)} may have a decimal mark or a thousands mark. {remedy}",
         )
-    values, wrong = numbers.parse_numbers(cells, style or ("comma" if table.separator == ";" else "point"))
-    messages = (
-        f'{table.where(row)}: "{cells.iloc[row][:60]}" in column "{name}" is not a finite number in the style of the '
-        "others. Correct it, or empty the cell."
-        for row in np.flatnonzero(wrong).tolist()
+    values, wrong = numbers.parse_numbers(cells, mark.style)
+    if mark.style != "point" and (typed := finder.table.typed_cells(str(cells.name))).any():
+        values[typed], wrong[typed] = numbers.parse_numbers(cells[typed], "point")
+    fault = (
+        "is not a finite number in the style of the others. Correct it, empty the cell, or list the column's "
+        f"categories in data.columns.{name}."
     )
-    finder.problems.errors("not_a_number", messages, int(wrong.sum()))
+    _refuse(finder, name, cells, wrong, "not_a_number", fault)
+    if len(signs := numbers.currencies(cells[~wrong])) > 1:
+        finder.problems.warn(
+            "mixed_currencies",
+            f'{finder.table.source}: column "{name}" has amounts in {short_list(signs)}. Only their numbers are read, '
+            "so convert them to one currency.",
+        )
+    return values
+
+
+def _encode_dates(finder: ColumnFinder, name: str, cells: pd.Series, setting: str) -> np.ndarray:
+    dates = parse_dates(cells)
+    if (order := dates.order(setting)) is None:
+        finder.problems.error(
+            "ambiguous_date",
+            f"{_cell(finder, name, cells, int(dates.ambiguous().argmax()))} may start with the day or the month. Say "
+            "which, with data.date_order=day_first or data.date_order=month_first.",
+        )
+    elif setting in ORDERS and order != setting and dates.ambiguous().any():
+        proof = int((np.isnan(getattr(dates, setting)) & dates.readable()).argmax())
+        finder.problems.warn(
+            "other_date_order",
+            f"{_cell(finder, name, cells, proof)} does not fit data.date_order={setting}, so the whole column is read "
+            f"as {order}. If that cell is a slip, correct it.",
+        )
+    values = dates.month_first if order == "month_first" else dates.day_first
+    fault = "is not a date or time in the style of the others. Write it as 2024-01-31 14:30, or empty the cell."
+    _refuse(finder, name, cells, np.isnan(values) & ~is_no_date(cells), "not_a_date", fault)
     return values
 
 
 def _encode_categories(finder: ColumnFinder, name: str, cells: pd.Series, categories: Sequence[str]) -> np.ndarray:
-    other, missing, index = len(categories), len(categories) + 1, NameIndex(categories)
     codes, distinct = pd.factorize(cells)
-    places = [index.find(text) for text in distinct]
-    fallback = [missing if fold(text) in numbers.MISSING else other for text in distinct]
-    encoded = np.array([each if place is None else place for place, each in zip(places, fallback, strict=True)])[codes]
+    places = category_places(distinct.tolist(), categories)
+    encoded, other = places[codes], len(categories)
     strangers = np.flatnonzero(encoded == other)
-    if len(strangers) > _NOTABLE_SHARE * len(cells):
+    if len(strangers) > NOTABLE_SHARE * len(cells):
         finder.problems.warn(
             "unknown_category",
             f'{finder.table.source}: column "{name}" has {count(len(strangers), "cell")} with a category that the '
             f'config lacks, such as "{cells.iloc[strangers[0]][:60]}". They count as "other"; if they matter, add '
             f"them to data.columns.{name}.",
+        )
+    merged = np.flatnonzero(np.bincount(places, minlength=other)[:other] > 1)
+    if len(merged):
+        spellings = (" = ".join(f'"{text[:60]}"' for text in distinct[places == place][:4]) for place in merged)
+        finder.problems.warn(
+            "merged_category",
+            f'{finder.table.source}: column "{name}" has spellings that count as one category: '
+            f"{short_list(spellings)}. To keep them apart, list each in data.columns.{name}.",
         )
     return encoded

@@ -21,9 +21,10 @@ from common.data.table_files import Table, from_frame, read_table
 from common.errors import InputError, count, short_list
 from common.kinds.arrays.kind import ArrayKind, as_cells
 from common.kinds.base import FileKind, Inputs, OnnxInputs, Preprocessing, Preview
-from common.kinds.table.cells import encode_table, shared_columns
+from common.kinds.table.cells import NOTABLE_SHARE, encode_table, shared_columns
+from common.kinds.table.draft import draft_columns
 from common.kinds.table.features import RobustFeatures, SplineFeatures, TableFeatures
-from common.kinds.table.profile import draft_columns, profile_table
+from common.kinds.table.profile import profile_table
 from common.linear.solver import is_quickly_solved
 from common.settings import DataSettings
 
@@ -60,15 +61,27 @@ class TableKind(ArrayKind, FileKind):
         ), {}
 
     def check(self, rows: Rows, ids: Sequence[str], encoding: Encoding, problems: Problems) -> None:
+        unlisted = []
         for place, column in enumerate(encoding.columns):
             values = rows.column(place)
-            if column.categories is None and len(wild := np.flatnonzero(wild_values(values))):
-                cells = short_list(f"{values[row]:g} (id {ids[row]})" for row in wild.tolist())
+            if column.categories is not None:
+                others = np.flatnonzero(values == len(column.categories))
+                if 0 < len(others) <= NOTABLE_SHARE * len(values):  # reading has warned of more
+                    unlisted.append(f'"{column.name}" ({count(len(others), "cell")}, such as id {ids[others[0]]})')
+            elif len(wild := np.flatnonzero(wild_values(values))):
+                show = column.as_text if column.is_date else "{:g}".format
+                cells = short_list(f"{show(values[row])} (id {ids[row]})" for row in wild.tolist())
                 problems.warn(
                     "wild_value",
                     f'Column "{column.name}" has {count(len(wild), "value")} far from all others: {cells}. Training '
                     'limits their weight. If one is a slip or a code for "unknown", correct it or empty the cell.',
                 )
+        if unlisted:
+            problems.warn(
+                "rare_category",
+                f'A few categories are not in the config, and count as "other": in {short_list(unlisted, 12)}. If one '
+                "is a slip, correct it.",
+            )
 
     def claims(self, path: Path, table: Table | None) -> bool:
         return table is not None
@@ -87,9 +100,13 @@ class TableKind(ArrayKind, FileKind):
         return {"name": "splines" if is_small else "mlp"}, {}, is_small
 
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
-        numbers = [name for name, kind in data["columns"].items() if kind == "number"]
-        categories = [f"{name} ({len(kind)})" for name, kind in data["columns"].items() if isinstance(kind, list)]
-        return {"Data": "a table", "Numbers": short_list(numbers, 12), "Categories": short_list(categories, 12)}
+        columns = data["columns"].items()
+        listed = {
+            "Numbers": [name for name, kind in columns if kind == "number"],
+            "Dates": [name for name, kind in columns if kind == "date"],
+            "Categories": [f"{name} ({len(kind)})" for name, kind in columns if isinstance(kind, list)],
+        }
+        return {"Data": "a table"} | {title: short_list(names, 12) for title, names in listed.items()}
 
     def preprocessing(self, encoding: Encoding) -> Preprocessing:
         return (RobustFeatures if encoding.numbers == "robust" else TableFeatures)(encoding.columns)

@@ -26,32 +26,43 @@ _UNSPACED_ADDRESS = re.compile(r"[市区區県县].*\d")
 
 def prose_words(name: str, present: pd.Series) -> int:
     """Return how many words a cell typically has, or 0 if the column is no prose. `name` is in lower-case words."""
-    sample = [cell[:_SAMPLE_CHARACTERS] for cell in present.iloc[:: max(1, len(present) // _SAMPLE_CELLS)]]
-    words = [_WORD.findall(cell) for cell in sample]
-    lettered = [word for cell in words for word in cell if word[0].isalpha()]
-    if 2 * len(lettered) <= sum(map(len, words)):
+    sample, lettered, length = _read(present)
+    if 2 * len(lettered) <= length * len(sample):
         return 0
-    length = statistics.fmean(map(len, words))
-    is_spoken = 2 * sum(bool(_SPOKEN.search(cell)) for cell in sample) >= len(sample)
+    is_spoken = _in_most(_SPOKEN, sample)
     is_named = bool(_PROSE_NAME.search(name)) and not _PERSONAL_NAME.search(name)
     counts = present.value_counts()
-    if 2 * counts[counts >= FEWEST_ROWS_SHOWN].sum() >= len(present):  # categories, unless they are templates
-        is_prose = length >= _SENTENCE or (length >= _PHRASE and (is_spoken or is_named))
-    elif is_spoken or is_named:
-        is_prose = length >= _PHRASE / 2
+    are_repeated = 2 * counts[counts >= FEWEST_ROWS_SHOWN].sum() >= len(present)  # categories, or else templates
+    if is_spoken or is_named:
+        is_prose = length >= (_PHRASE if are_repeated else _PHRASE / 2)
     else:
-        is_prose = length >= _PHRASE and not _are_names_or_addresses(name, sample, lettered, length)
+        are_names = (length < 5 and _capitalised(lettered) > 0.7) or (length < 7 and _PERSONAL_NAME.search(name))
+        is_prose = length >= (_SENTENCE if are_repeated else _PHRASE) and not (
+            are_names or are_addresses(name, present)
+        )
     return round(length) if is_prose else 0
 
 
-def _are_names_or_addresses(name: str, sample: list[str], lettered: list[str], length: float) -> bool:
-    if length > _LONGEST_ADDRESS:
+def are_addresses(name: str, present: pd.Series) -> bool:
+    sample, lettered, length = _read(present)
+    if not lettered or not _PHRASE <= length <= _LONGEST_ADDRESS or _PROSE_NAME.search(name):
         return False
-    capitalised = statistics.fmean(not word[0].islower() for word in lettered)
-    is_cased = any(word.lower() != word.upper() for word in lettered[:: max(1, len(lettered) // 20)])
-    if _PERSONAL_NAME.search(name):
-        return True
-    if not is_cased:
-        return 2 * sum(bool(_UNSPACED_ADDRESS.search(cell)) for cell in sample) > len(sample)
-    numbered = statistics.fmean(any(map(str.isdigit, cell)) for cell in sample)
-    return (length < 5 and capitalised > 0.7) or (numbered > 0.9 and capitalised > 1 / 3)
+    is_numbered = statistics.fmean(any(map(str.isdigit, cell)) for cell in sample) > 0.9
+    return _in_most(_UNSPACED_ADDRESS, sample) or (
+        is_numbered and (_capitalised(lettered) > 1 / 3 or bool(_PERSONAL_NAME.search(name)))
+    )
+
+
+def _read(present: pd.Series) -> tuple[list[str], list[str], float]:
+    """Return some cells, those of their words that start with a letter, and the mean number of words."""
+    sample = [cell[:_SAMPLE_CHARACTERS] for cell in present.iloc[:: max(1, len(present) // _SAMPLE_CELLS)]]
+    words = [word for cell in sample for word in _WORD.findall(cell)]
+    return sample, [word for word in words if word[0].isalpha()], len(words) / max(1, len(sample))
+
+
+def _in_most(pattern: re.Pattern[str], sample: list[str]) -> bool:
+    return 2 * sum(bool(pattern.search(cell)) for cell in sample) >= len(sample)
+
+
+def _capitalised(lettered: list[str]) -> float:
+    return statistics.fmean(word[0].isupper() for word in lettered)

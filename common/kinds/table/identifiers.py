@@ -1,0 +1,60 @@
+"""Columns that say which a row is, and nothing of what it is like, judged by their names and their form."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from common.data import numbers
+from common.data.names import fold_column
+
+_FEWEST_PEOPLE, _LARGEST_SHARE = 10, 0.2
+"""People are many, and each has few of the rows. That tells them from categories."""
+
+ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|record|key|index|row|unnamed: 0|column 1")
+CODE_NAME = re.compile(r"\b(icd|zip|postal|plz|cpt|drg|atc|naics|sku|diag|dx) ?\d*\b|code\b|postleitzahl|郵便番号|邮编")
+_NUMBERED = r"(id|no|nr|num|number|nummer|numero|code|key|ref|name|#)\.?"
+PERSON_NAME = re.compile(
+    r"(pat|patient(en|e)?|pacient(e)?|paziente|subj|subject|participant|proband|person|respondent|customer|cust|client"
+    rf"|cliente|kunden?|user|member|employee|student|account|case|family|household)\.? ?({_NUMBERED})?"
+    r"|(first|last|full|sur|given|vor|nach)? ?name|mrn|ssn|pid|nhs n.*|e? ?mail( address)?|(tele)?phone( n\w+)?"
+    r"|(home |street )?add?resse?|患者.*[号d]|姓名|氏名"
+)
+_SERIAL_NAME = re.compile(rf"(.* |row|line|s\.?|sl\.?)?{_NUMBERED}|serial|seq|idx|obs")
+RATER_NAME = re.compile(r"(rater|annotator|labell?er|grader|coder|worker)( name)?|(labell?ed|annotated|rated) by")
+MEASURE_NAME = re.compile(r"\b(year|yr|jahr|age|day|week|month|hour|time|timestamp|price|amount|income|salary)s?\b")
+
+
+def spaced(name: str) -> str:
+    """Return a column's name as lower-case words: PatientID and patient_id both give "patient id"."""
+    return fold_column(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def is_identifier(name: str, cells: pd.Series) -> bool:
+    """Judge a column by itself. `find_people` weighs the other columns too."""
+    words, present = spaced(name), cells[~numbers.is_missing(cells)]
+    distinct = present.nunique()
+    if ID_NAME.fullmatch(words) or ID_NAME.fullmatch(fold_column(name)):
+        return True
+    if present.empty or MEASURE_NAME.search(words):
+        return False
+    if RATER_NAME.fullmatch(words) or present.head(100).str.fullmatch(r"\S+@\S+\.\w+").mean() > 0.5:
+        return True
+    if PERSON_NAME.fullmatch(words) and (are_many(present) or present.str.contains(r"\d{3}").all()):
+        return True
+    if distinct < max(_FEWEST_PEOPLE, len(present)) or (whole := whole_numbers(present)) is None:
+        return False
+    # Row numbers: all of a range in any order, or rising in small steps once some rows are filtered out.
+    steps = np.diff(whole)
+    is_counted = np.ptp(whole) == len(steps) or (steps.min() > 0 and np.median(steps) <= 10)
+    return is_counted or bool(_SERIAL_NAME.fullmatch(words))
+
+
+def are_many(present: pd.Series) -> bool:
+    counts = present.value_counts()
+    return len(counts) >= _FEWEST_PEOPLE and counts.iloc[0] <= _LARGEST_SHARE * len(present)
+
+
+def whole_numbers(present: pd.Series) -> np.ndarray | None:
+    is_whole = present.str.fullmatch(r"[0-9]{1,18}(\.0)?").all()
+    return present.str.removesuffix(".0").astype("int64").to_numpy() if is_whole else None

@@ -1,0 +1,146 @@
+"""Finding the people who have several rows each, so that they are counted once and never named."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from common.data import numbers
+from common.data.table_files import Table
+from common.kinds.table.dates import parse_dates
+from common.kinds.table.identifiers import (
+    CODE_NAME,
+    ID_NAME,
+    MEASURE_NAME,
+    PERSON_NAME,
+    RATER_NAME,
+    are_many,
+    spaced,
+    whole_numbers,
+)
+from common.kinds.table.prose import are_addresses, prose_words
+
+_MOST_ROWS_EACH = 50
+"""With more, a value is rather a shop or a ward, unless the column's name says that it is a person."""
+_MOST_TRAITS_TRIED = 50
+_BIRTH_NAME = re.compile(r"birth|\bdob\b|\bborn\b|geb(urt|oorte|\b)|naissance|nacimiento|nasci|生年月日|出生")
+_RANGE = r"\W*[\d,.]+\w? ?(-|–|to) ?\W*[\d,.]+\w?"
+
+
+class Sign(IntEnum):
+    """Why a column seems to hold people. The column with the highest sign makes the best group."""
+
+    BIRTHDAYS = 1
+    TRAITS = 2
+    FORM = 3
+    ID_NAME = 4
+    PERSON_NAME = 5
+
+
+def find_people(table: Table, names: Sequence[str]) -> list[str]:
+    """Return the columns whose values repeat because a person has several rows, the likeliest first."""
+    filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
+    repeating = {name: present for name, present in filled if are_many(present) and not present.is_unique}
+    signs = {name: sign for name, present in repeating.items() if (sign := _sign(table, name, present, names))}
+    if not signs:
+        return []
+    known = repeating[max(signs, key=signs.__getitem__)]
+    signs |= {name: Sign.FORM for name in repeating.keys() - signs.keys() if _numbers_them(repeating[name], known)}
+    ranked = sorted(signs, key=lambda name: (-signs[name], -repeating[name].nunique(), name))
+    # Once the people are known, traits prove nothing more: they go with a height too.
+    return [name for name in ranked if signs[name] != Sign.TRAITS or name == ranked[0]]
+
+
+def people_of(cells: pd.Series) -> np.ndarray:
+    """Number each row's person. A row without one stands alone."""
+    return np.where(numbers.is_missing(cells), -1 - np.arange(len(cells)), pd.factorize(cells.str.lower())[0])
+
+
+def once_for_each(people: Sequence[np.ndarray], cells: pd.Series) -> pd.Series:
+    """Keep one row for each person who has a value, so that counts are of people."""
+    for each in people:
+        cells = cells[~pd.DataFrame({"person": each[cells.index], "value": cells.str.lower()}).duplicated()]
+    return cells
+
+
+def is_personal(cells: pd.Series, people: np.ndarray) -> bool:
+    """Whether a value stays the same over each person's rows, as a birth date does."""
+    present = cells[~numbers.is_missing(cells)]
+    holders = len(np.unique(people[present.index]))
+    return len(present) >= 1.5 * holders and len(once_for_each([people], present)) <= 1.1 * holders
+
+
+def _sign(table: Table, name: str, present: pd.Series, names: Sequence[str]) -> Sign | None:
+    words, distinct = spaced(name), pd.Series(present.unique())
+    if PERSON_NAME.fullmatch(words):
+        return Sign.PERSON_NAME
+    if len(present) > _MOST_ROWS_EACH * len(distinct) or RATER_NAME.fullmatch(words):
+        return None
+    if ID_NAME.fullmatch(words):
+        return Sign.ID_NAME
+    if present.duplicated(keep=False).mean() < 2 / 3 or CODE_NAME.search(words) or MEASURE_NAME.search(words):
+        return None
+    if parse_dates(distinct.head(200)).readable().mean() > 0.9:
+        return Sign.BIRTHDAYS if _BIRTH_NAME.search(words) or _are_birthdays(distinct) else None
+    is_together = bool((present != present.shift()).sum() == len(distinct))
+    if (whole := whole_numbers(distinct)) is not None:
+        if _are_serial_numbers(whole, is_together):
+            return Sign.FORM
+    elif numbers.are_numbers(distinct).mean() > 0.5 or prose_words(words, present):
+        return None
+    elif _are_serial_codes(distinct) or are_addresses(words, distinct):
+        return Sign.FORM
+    places = pd.Index(distinct.iloc[np.argsort(distinct if whole is None else whole)]).get_indexer(present)
+    others = [other for other in names if other != name][:_MOST_TRAITS_TRIED]
+    traits = sum(_is_trait(places, table.cells[other][present.index]) for other in others)
+    # A town settles its region and its size too, so plain words need more than numbers, codes and full names do.
+    is_plain = not distinct.str.contains(r"\d|^[A-ZÀ-Þ]\S+ [A-ZÀ-Þ]").all()
+    return Sign.TRAITS if (traits and is_together) or (traits > 1 and not is_plain) else None
+
+
+def _are_birthdays(distinct: pd.Series) -> bool:
+    """Days of business that many rows share lie close together, or at regular steps. Birthdays are scattered."""
+    dates = parse_dates(distinct)
+    seconds = np.fmin(dates.day_first, dates.month_first)[dates.readable()]
+    days = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
+    return days.year.max() - days.year.min() > max(10, len(days) / 30) and days.day.nunique() > 4
+
+
+def _is_dense(whole: np.ndarray) -> bool:
+    return bool(np.ptp(whole) < 2 * len(whole))
+
+
+def _are_serial_numbers(whole: np.ndarray, is_together: bool) -> bool:
+    """Whether they are long, alike in length and not round, or count the blocks of rows from a round start."""
+    digits = len(str(whole.min()))
+    is_long = len(str(whole.max())) == digits >= (5 if _is_dense(whole) or is_together else 6)
+    return bool(
+        (is_long and (whole % 10 == 0).mean() < 0.5) or (is_together and _is_dense(whole) and whole.min() % 100 <= 1)
+    )
+
+
+def _are_serial_codes(distinct: pd.Series) -> bool:
+    """Whether they are a prefix with a running number, such as MRN-0042, or hashes, phone numbers or e-mail addresses."""
+    if distinct.str.count(" ").mean() >= 3 or distinct.str.fullmatch(_RANGE).mean() > 0.5:
+        return False
+    has_prefix = distinct.str.contains(r"\d{3}").all() and distinct.str.replace(r"\d+", "", regex=True).nunique() <= 2
+    return bool(has_prefix or distinct.str.contains(r"(?:\d\D*){5}|^[0-9a-fA-F-]{8,}$|@").mean() > 0.9)
+
+
+def _numbers_them(present: pd.Series, known: pd.Series) -> bool:
+    """Whether a column gives each of the known people a running number."""
+    pairs = pd.concat([present, known], axis=1).dropna().drop_duplicates()
+    whole = whole_numbers(pairs.iloc[:, 0])
+    return whole is not None and len(pairs) == present.nunique() == known.nunique() and _is_dense(whole)
+
+
+def _is_trait(places: np.ndarray, cells: pd.Series) -> bool:
+    """Whether each person has one value, as with a sex or an age, and it is no mere band or respelling of their key."""
+    codes = pd.factorize(cells)[0]
+    own = np.zeros(places.max() + 1, int)
+    own[places] = codes
+    if (own[places] != codes).mean() > 0.02 or 1 - np.bincount(codes).max() / len(codes) < 0.2:
+        return False
+    return bool(np.count_nonzero(np.diff(own)) > codes.max())
