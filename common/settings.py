@@ -10,12 +10,15 @@ from common.errors import suggest
 from common.sections import Auto, For, Mark, Section, Share
 
 MAX_IMAGE_SIDE = 1024
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 OTHER_DATA = ("test", "validation", "path")
 """What stands in place of a site's name for `data.test`, `data.validation` and `data.path`."""
 
 Precision = Literal["auto", "fp32", "bf16"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["auto", "day_first", "month_first"]
+PixelRange = tuple[float, float] | Literal["per_image"]
 
 _TABLES, _CIFAR = ("table", "text"), ("cifar10", "cifar100")
 _OWN_FILES = ("images", *_TABLES)
@@ -80,16 +83,23 @@ class DataSettings(Section):
     """Whether 01/02/2024 starts with the day or the month, where a file leaves it open."""
     encoding: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
     """The encoding of text files, if it is not UTF-8, such as `cp1252`."""
+    site_encodings: Annotated[dict[str, str], For(*_OWN_FILES)] = {}
+    """For each site whose files differ from that, its own encoding."""
     image_size: Annotated[int | None, Field(ge=8, le=MAX_IMAGE_SIDE), For("images", clothing1m=224), Mark.AT_SITES] = (
         None
     )
     """The side at which images are stored."""
+    pixel_range: Annotated[PixelRange | None, For("images"), Mark.AT_SITES] = None
+    """The values that mean black and white in [images of more than 8 bits](images.md#pixels), or `per_image`."""
     label_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """For each site, its own names of classes, and the shared ones that they stand for."""
     column_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """The same for columns."""
     validation_rows: Auto | NonNegativeInt = "auto"
     """Clean training rows that a scenario sets aside for the server: 100, or a tenth of a small set."""
+
+    def at_site(self, site: str) -> Self:
+        return self.model_copy(update={"encoding": self.site_encodings.get(site, self.encoding)})
 
     @model_validator(mode="after")
     def _sites_are_named_alike(self) -> Self:
@@ -99,10 +109,13 @@ class DataSettings(Section):
             raise ValueError("Two names in data.sites differ only in letter case. Rename one.")
         if self.sites and self.path:
             raise ValueError("data.path is one data set to split, and data.sites is data that is split. Give one.")
-        for key, others in (("corrections", []), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
+        for key in ("corrections", "label_names", "column_names", "site_encodings"):
+            others = () if key == "corrections" else OTHER_DATA
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')
+        if isinstance(self.pixel_range, tuple) and self.pixel_range[0] >= self.pixel_range[1]:
+            raise ValueError("data.pixel_range must be [low, high], with low below high.")
         features = {name.casefold() for name in self.columns}
         for key in ("label", "given"):
             if (name := getattr(self, key)) and name.casefold() in features:
@@ -112,24 +125,33 @@ class DataSettings(Section):
 
 class ModelSettings(Section):
     name: str
-    backbone: Annotated[str | None, For(timm="resnet18.a1_in1k", transformers="facebook/dinov2-small")] = None
-    """The backbone's name in that library."""
-    pretrained: Annotated[bool, For(*_RESNETS, timm=True, transformers=True)] = False
+    backbone: Annotated[
+        str | None, For(timm="resnet18.a1_in1k", transformers="facebook/dinov2-small", sentence=SENTENCE_ENCODER)
+    ] = None
+    """The backbone's name on the hub. For text, `multilingual` stands for [an encoder of 50 languages](text.md)."""
+    pretrained: Annotated[bool, For(*_RESNETS, timm=True, transformers=True, sentence=True)] = False
     """Whether to start from pretrained weights."""
-    path: Annotated[Path | None, For(*_RESNETS, *_LIBRARIES)] = None
-    """Those weights on disk, in place of a download: a file for timm, a folder for transformers."""
-    frozen: Annotated[bool, For(*_RESNETS, *_LIBRARIES)] = False
+    path: Annotated[Path | None, For(*_RESNETS, *_LIBRARIES, "sentence")] = None
+    """Those weights on disk, in place of a download: a file for timm, a folder for the others."""
+    frozen: Annotated[bool, For(*_RESNETS, *_LIBRARIES, sentence=True)] = False
     """Whether each site computes the backbone's features once, and only the head is trained and sent."""
-    head: Annotated[Literal["linear", "mlp"], For(*_LIBRARIES)] = "linear"
-    """The network on the backbone's features."""
+    head: Annotated[Literal["linear", "mlp", "splines"], For(*_LIBRARIES, "sentence")] = "linear"
+    """The network on the backbone's features. `splines` is for text beside other columns."""
     input_size: Annotated[Auto | Annotated[int, Field(ge=16, le=MAX_IMAGE_SIDE)], For(*_LIBRARIES)] = "auto"
     """The side at which the backbone sees images, rounded to whole patches. `auto` is the one it was trained for."""
+    max_tokens: Annotated[Auto | Annotated[int, Field(ge=8, le=8192)], For("sentence")] = "auto"
+    """Where a text is cut. `auto` is the length that the encoder was trained for."""
     networks: Annotated[int, Field(ge=1, le=8), For()] = 1
     """How many such networks add up their logits. Only a method sets this."""
 
+    @field_validator("backbone")
+    @classmethod
+    def _spelled_out(cls, name: str | None) -> str | None:
+        return MULTILINGUAL_ENCODER if name == "multilingual" else name
+
     @property
     def is_linear(self) -> bool:
-        return self.head == "linear" if self.frozen else self.name in ("linear", "splines")
+        return self.head != "mlp" if self.frozen else self.name in ("linear", "splines")
 
 
 class NoiseSettings(Section):

@@ -11,7 +11,9 @@ import numpy as np
 from client.data.labelled import Labelled, read_labelled
 from common.data.problems import Problems
 from common.data.profile import site_name
+from common.data.rows import row_bytes
 from common.errors import InputError, count, short_list, suggest
+from common.files import codec_name
 from common.kinds import FILE_KINDS, encoding_of
 from common.settings import OTHER_DATA, DataSettings, Settings
 from fedlnl.config.complete import complete_settings
@@ -19,11 +21,17 @@ from fedlnl.config.complete import complete_settings
 _FEWEST_ROWS_IN_A_CLASS = 5
 
 
-def check_site(path: Path, settings: Settings, site: str | None) -> dict[str, Any]:
+def check_site(path: Path, settings: Settings, site: str | None, encoding: str | None = None) -> dict[str, Any]:
     if settings.data.name not in FILE_KINDS:
-        raise InputError(f"The config has data={settings.data.name}, and `check` is for images and tables.")
+        raise InputError(f"The config has data={settings.data.name}, and `check` is for a site's own files.")
     data, problems = complete_settings(settings).data, Problems()
     site = _which_site(path, data, site, problems)
+    if encoding and codec_name(encoding) != codec_name(data.at_site(site).encoding or "utf-8"):
+        data = data.model_copy(update={"site_encodings": {site: encoding}})
+        problems.warn(
+            "own_encoding",
+            f"--encoding holds for this check alone. To train, the config needs data.site_encodings.{site}={encoding}.",
+        )
     rows = 0
     try:
         labelled = read_labelled(path, data, site, problems, thorough=True)
@@ -75,7 +83,7 @@ def _check_duplicates(labelled: Labelled, problems: Problems) -> None:
     copies = defaultdict(list)
     inputs = (row for block in labelled.rows.blocks() for row in block.inputs)
     for number, row in enumerate(inputs):
-        copies[hashlib.blake2b(row.tobytes(), digest_size=12).digest()].append(number)
+        copies[hashlib.blake2b(row_bytes(row), digest_size=12).digest()].append(number)
     sets = [rows for rows in copies.values() if len(rows) > 1]
     disputed = [len(set(labelled.rows.labels[rows])) > 1 for rows in sets]
     for wanted, kind, how, remedy in (

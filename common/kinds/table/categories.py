@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 import pandas as pd
 
 from common.data import numbers
-from common.data.names import fold, same_value, tidy
-from common.data.profile import FEWEST_ROWS_SHOWN, natural_order
+from common.data.names import fold, natural_order, same_value, tidy
+from common.data.profile import FEWEST_ROWS_SHOWN
 
 MAX_CATEGORIES = 500
 _GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+", re.IGNORECASE)

@@ -20,14 +20,16 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
     """Return `data.columns`, and add to the draft how numbers and dates are to be read."""
     by_site = {site.site: {fold_column(name): column for name, column in site.columns.items()} for site in sites}
     names = {fold_column(name): name for site in reversed(sites) for name in site.columns}
-    groups = {fold_column(site.group_column) for site in sites if site.group_column}
+    groups = {fold_column(site.group_column): site.group_column for site in sites if site.group_column}
+    for name in groups.values():
+        draft.notes.append(f'"{name}" ties rows together, as a patient does. So it is left out of the features.')
     features: dict[str, Any] = {}
     kept: list[tuple[str, ColumnProfile]] = []
     for key, name in sorted(names.items()):
         columns = {site: own[key] for site, own in by_site.items() if key in own}
         if key in groups:
-            draft.notes.append(f'"{name}" is left out of the features, as it says whose a row is.')
-        elif lacking := [site for site in by_site if site not in columns]:
+            continue
+        if lacking := [site for site in by_site if site not in columns]:
             draft.notes.append(
                 f'"{name}" is left out, as {short_list(lacking)} lacks it. If it has another name there, add it to '
                 "data.columns and map it in data.column_names."

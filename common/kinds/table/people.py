@@ -122,7 +122,7 @@ def _are_serial_numbers(whole: np.ndarray, is_together: bool) -> bool:
 
 
 def _are_serial_codes(distinct: pd.Series) -> bool:
-    """Whether they are a prefix with a running number, such as MRN-0042, or hashes, phone numbers or e-mail addresses."""
+    """Whether they are a prefix with a running number, such as MRN-0042, or hashes, phone numbers or e-mails."""
     if distinct.str.count(" ").mean() >= 3 or distinct.str.fullmatch(_RANGE).mean() > 0.5:
         return False
     has_prefix = distinct.str.contains(r"\d{3}").all() and distinct.str.replace(r"\d+", "", regex=True).nunique() <= 2
