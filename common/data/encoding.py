@@ -10,12 +10,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from common.sections import Section
-from common.settings import PixelRange
 
 DAY = 86_400
 """In seconds."""
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
+PixelRange = tuple[float, float] | Literal["per_image"]
+"""The values that become black and white, in images of more than 8 bits."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
 NO_TOKEN = -1
 """Fills a row of token ids beyond the end of its text."""

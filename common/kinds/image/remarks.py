@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from common.data.encoding import PixelRange
 from common.errors import count, short_list
 from common.kinds.image.levels import Remark
-from common.settings import PixelRange
 
 _REMEDY = "Set data.pixel_range to the values that mean black and white; `fedlnl init` drafts it."
 
@@ -25,7 +25,7 @@ def remark_messages(
         ),
         Remark.RESCALED: (
             f"that would be blank or clipped in {scale}, and are scaled from the first of 0 to 255, 4,095 and 65,535 "
-            "that holds each",
+            "that shows each",
             remedy,
         ),
         Remark.STRETCHED: (
