@@ -60,9 +60,8 @@ def _sample(text: str, separator: str) -> list[list[str]]:
 
 def _may_be_spaced(text: str) -> bool:
     """Spaces are everywhere, so they separate only where nothing else could."""
-    lines = (
-        re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "", text.replace(_ESCAPED_QUOTE, "")).strip().splitlines()[:_SAMPLE_RECORDS]
-    )
+    bare = re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "x", text.replace(_ESCAPED_QUOTE, ""))
+    lines = bare.strip().splitlines()[:_SAMPLE_RECORDS]
     return 2 * sum(any(each in line for each in _SEPARATORS) for line in lines) < len(lines)
 
 

@@ -7,8 +7,11 @@ from support import command, write_table
 from client.data.labelled import read_checked
 from common.errors import InputError
 from fedlnl.config.resolve import resolve_settings
+from fedlnl.deploy.bundle import CONFIG
+from fedlnl.deploy.provision import provision
 from fedlnl.onboarding.check import check_site
 from fedlnl.onboarding.init import write_config, write_profile
+from fedlnl.transport.address import Address
 
 CLASSES = ["erkältet", "gesund"]
 
@@ -68,6 +71,9 @@ def test_sites_may_differ_in_their_encoding(tmp_path):
     for settings in (resolve_settings({}, tmp_path / "d.yaml"), init(profile(a, encoding="cp1252"), profile(b))[0]):
         assert (settings.data.encoding, settings.data.site_encodings) == ("cp1252", {"b": "utf-8"})
         assert all(check_site(path, settings, None)["ok"] for path in (a, b))
+    provision(tmp_path / "d.yaml", Address("fl.example.org", 8443), [], tmp_path / "bundles", None)
+    shipped = {site: resolve_settings({}, tmp_path / "bundles" / site / CONFIG).data for site in "ab"}
+    assert [data.at_site(site).encoding for site, data in shipped.items()] == ["cp1252", "utf-8"]
     german(a, "utf-16")
     assert [check_site(a, settings, None, encoding)["ok"] for encoding in (None, "utf-16")] == [False, True]
 
