@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.data.folders import file_id, is_hidden
 from common.data.index import ColumnFinder
-from common.data.names import NameIndex, as_number, fold
+from common.data.names import NameIndex, fold, same_value
 from common.data.problems import Problems
 from common.data.spreadsheet import EXCLUDE, unprotect
 from common.data.table_files import TABLE_SUFFIXES, read_table
@@ -82,7 +82,7 @@ class _IdFinder:
         for candidate in (written, unprotect(written), written.removeprefix("'"), file_id(written.replace("\\", "/"))):
             if candidate in self._exact:
                 return self._exact[candidate]
-        return self._loose.get(as_number(written) or fold(written))
+        return self._loose.get(same_value(written))
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -92,6 +92,6 @@ class _IdFinder:
     def _loose(self) -> dict[str, int | None]:
         rows: dict[str, int | None] = {}
         for name, row in self._exact.items():
-            key = as_number(name) or fold(name)
+            key = same_value(name)
             rows[key] = None if key in rows else row
         return rows

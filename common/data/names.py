@@ -43,8 +43,8 @@ def as_number(text: str) -> str | None:
     return match[1] if match else None
 
 
-def same_value(name: str) -> Hashable:
-    """Return one key for all spellings of a category: any letter case, whole number or midnight."""
+def same_value(name: str) -> str:
+    """Return one key for all spellings of a category or an id: any letter case, whole number or midnight."""
     return as_number(tidy(name)) or _MOMENT.sub(r"\1 \2", fold(name)).removesuffix(" 00:00:00")
 
 

@@ -78,9 +78,11 @@ def parse_numbers(cells: pd.Series, style: str) -> tuple[np.ndarray, np.ndarray]
         readable = np.asarray(cells.str.fullmatch(_pattern(style)))
         scale = np.where(cells.str.endswith("%"), 100.0, 1.0)
         cells = cells.str.replace(thousands, "").str.replace(decimal, ".").str.removesuffix("%")
-    exact = (
-        pa.array(cells.where(readable, "nan").str.removeprefix("+")).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    )
+    plain = cells.where(readable, "nan").str.removeprefix("+")
+    try:
+        exact = pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:  # digits of another script, or of full width
+        exact = np.array([float(cell) for cell in plain])
     finite = np.abs(values := exact / scale) <= np.finfo(np.float32).max
     return np.where(finite, values, np.nan), ~finite & ~missing
 
