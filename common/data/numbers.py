@@ -50,6 +50,8 @@ def currencies(cells: pd.Series) -> list[str]:
 def styles_shown(cells: pd.Series) -> set[str]:
     """Return which of "point" and "comma" some cell proves to be the decimal mark."""
     marked = _tidy(cells[cells.str.contains("[.,]")])
+    if marked.empty:
+        return set()
     point, comma = (marked.str.fullmatch(_pattern(style)) for style in _MARKS)
     return {style for style, proof in (("point", point & ~comma), ("comma", comma & ~point)) if proof.any()}
 
@@ -61,10 +63,12 @@ def are_ambiguous(cells: pd.Series) -> np.ndarray:
 
 def are_doubtful(cells: pd.Series, separator: str | None) -> np.ndarray:
     """Mark the ambiguous cells that the habits of their kind of file do not settle."""
+    if not (ambiguous := are_ambiguous(cells)).any():
+        return ambiguous
     # Decimal commas are why files use semicolons, so there the doubtful mark is the point.
     unusual = cells.str.contains("." if separator == ";" else ",", regex=False)
     is_money = cells.str.contains(_CURRENCY)  # which seldom has three decimals, so the habit would mislead
-    return are_ambiguous(cells) & np.asarray(unusual | is_money)
+    return ambiguous & np.asarray(unusual | is_money)
 
 
 def parse_numbers(cells: pd.Series, style: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +10,14 @@ import pandas as pd
 from pydantic import Field
 
 from common.data import numbers
-from common.data.names import MAX_CLASSES, fold, fold_column, natural_order, same_label
+from common.data.names import MAX_CLASSES, fold, fold_column, same_label
 from common.data.table_files import Table
 from common.errors import InputError, suggest
 from common.sections import Section
 from common.settings import DateOrder, Decimal
 
 FEWEST_ROWS_SHOWN = 5
-"""A value that fewer rows have could point to a person, so a profile only counts such rows."""
+"""A value that fewer people have could point to a person, so a profile only counts such rows."""
 _GENERIC_STEMS = ("labels", "manifest", "data", "train", "images")
 
 
@@ -58,6 +56,8 @@ class Profile(Section):
     pixel_ranges: list[tuple[float, float]] = []
     """The rounded range of the values in each sort of image that has more than 8 bits."""
     columns: dict[str, ColumnProfile] = {}
+    rare_labels: list[str] = Field([], exclude=True)
+    """The labels that too few people have, however many rows they have."""
     notes: list[str] = Field([], exclude=True)
     """What a person at the site should look at. They may quote cells, so a profile's file never holds them."""
 
@@ -87,22 +87,6 @@ def named_column(table: Table, name: str | None, option: str) -> str | None:
     if fold_column(name) not in present:
         raise InputError(f'{table.source} has no column "{name}" ({option}). {suggest(name, present.values())}')
     return present[fold_column(name)]
-
-
-def count_values(counts: Mapping[str, int]) -> dict[str, int]:
-    """Add up the counts of values that differ only in letter case or spaces, under their commonest spelling."""
-    spelling: dict[str, str] = {}
-    totals: Counter[str] = Counter()
-    for text, rows in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
-        totals[spelling.setdefault(fold(text), text)] += rows
-    return dict(sorted(totals.items(), key=lambda item: natural_order(item[0])))
-
-
-def add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total: Counter[str] = Counter()
-    for each in counts:
-        total.update(each)
-    return count_values(total)
 
 
 def count_labels(cells: pd.Series, where: str) -> dict[str, int]:

@@ -34,7 +34,7 @@ _HEADING = """\
 _SOLVED = """\
 # `method: auto` solves this linear model in 15 rounds. The rounds and `train` below are for another model or method.
 """
-_IN_THE_NOTES = ("respelled_label", "blank_label")
+_IN_THE_NOTES = ("respelled_label", "blank_label", "merged_category", "rare_category")
 
 
 def write_profile(path: Path, label: str | None, id_column: str | None, out: Path, **options: Any) -> str:

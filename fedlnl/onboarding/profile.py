@@ -45,12 +45,13 @@ def profile_text(profile: Profile, path: Path) -> str:
         return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     heading = (
         "# This file is all that the coordinator needs to know about your data. Read it before you send it.\n"
-        f"# It leaves out values that fewer than {FEWEST_ROWS_SHOWN} rows have. You may delete more, or a column.\n"
+        f"# It leaves out values that fewer than {FEWEST_ROWS_SHOWN} people have. You may delete more, or a column.\n"
     )
     return heading + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
 def hide_rare_labels(profile: Profile) -> Profile:
     shown = {name: rows for name, rows in profile.labels.items() if rows >= FEWEST_ROWS_SHOWN}
+    shown = {name: rows for name, rows in shown.items() if name not in profile.rare_labels}
     hidden = sum(profile.labels.values()) - sum(shown.values())
     return profile.model_copy(update={"labels": shown, "rows_with_hidden_labels": hidden})

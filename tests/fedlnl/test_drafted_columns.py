@@ -148,10 +148,11 @@ def test_people_are_counted_and_not_named(name, keys, is_shuffled):
 
 
 def test_a_birth_date_alone_marks_people(tmp_path):
-    table(d=BIRTHS[PERSON]).to_csv(tmp_path / "a.csv", index=False)
+    table(np.where(PERSON == 0, "rare", LABEL), d=BIRTHS[PERSON]).to_csv(tmp_path / "a.csv", index=False)
     write_profile(tmp_path / "a.csv", None, None, tmp_path / "a.yaml")
     profile = yaml.safe_load((tmp_path / "a.yaml").read_text())
     assert (profile["group_column"], profile["columns"]["d"]) == ("d", {"kind": "identifier"})
+    assert ([*profile["labels"]], profile["rows_with_hidden_labels"]) == (["no", "yes"], 6)
 
 
 def test_a_plain_number_beside_a_birth_date_is_the_group():

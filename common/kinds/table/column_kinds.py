@@ -7,13 +7,13 @@ from common.data import numbers
 from common.data.profile import FEWEST_ROWS_SHOWN, ColumnProfile
 from common.errors import short_list
 from common.kinds.table.categories import MAX_CATEGORIES, filled_cells, merged, shown_values, spellings
-from common.kinds.table.dates import is_no_date, parse_dates
+from common.kinds.table.dates import are_dates, is_no_date
 from common.kinds.table.identifiers import CODE_NAME, spaced
 from common.kinds.table.prose import prose_words
 
 _SAMPLE_CELLS = 5000
 _MOST_SLIPS = 0.1
-"""A few slips do not make numbers or dates into categories: `check` reports them instead."""
+"""A few slips do not make numbers into categories: `check` reports them instead."""
 _FEW_VALUES = 12
 _SURELY_MISSING = ("", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
@@ -23,10 +23,10 @@ def describe_column(name: str, cells: pd.Series, counted: pd.Series, notes: list
     present = cells[~is_no_date(cells)]
     if present.empty:  # "none" alone is a category or a missing number, as the other sites' cells will tell
         return ColumnProfile(kind="empty", values=shown_values(filled_cells(counted).value_counts().to_dict()))
+    if are_dates(present):
+        return ColumnProfile(kind="date")
     sample = present.iloc[:: max(1, len(present) // _SAMPLE_CELLS)]
     is_number = numbers.are_numbers(sample)
-    if _are_dates(sample, is_number):
-        return ColumnProfile(kind="date")
     are_codes = is_number.mean() > 0.5 and _are_codes(spaced(name), sample, is_number)
     if is_number.mean() >= 1 - _MOST_SLIPS and not are_codes and not _are_grades(sample, is_number):
         if len(limits := present[present.str.match(numbers.LIMIT)]):
@@ -49,13 +49,6 @@ def describe_column(name: str, cells: pd.Series, counted: pd.Series, notes: list
 
 def _quoted(cells: pd.Series) -> str:
     return short_list((f'"{text[:30]}"' for text in cells.value_counts().index[:3]), 3)
-
-
-def _are_dates(sample: pd.Series, is_number: np.ndarray) -> bool:
-    if is_number.mean() > 0.5:
-        is_compact = sample.str.fullmatch(r"(19|20)\d{6}").all()
-        return bool(is_compact and parse_dates(sample).readable().all())
-    return bool(parse_dates(sample).readable().mean() >= 1 - _MOST_SLIPS)
 
 
 def _repeat(cells: pd.Series) -> bool:

@@ -18,6 +18,7 @@ ORDERS = ("day_first", "month_first")
 
 _EPOCH = date(1970, 1, 1)
 _FIRST_SHORT_YEAR = 1940
+_SAMPLE_CELLS = 1000
 _MONTH_NAMES = (
     "january januar janvier enero gennaio januari janeiro janner",
     "february februar fevrier febrero febbraio februari fevereiro",
@@ -86,6 +87,14 @@ def parse_dates(cells: pd.Series) -> Dates:
     seconds[np.asarray((day == "") & (time == ""))] = np.nan
     by_day, by_month = (_each(day, _days, is_day_first) * DAY + seconds for is_day_first in (True, False))
     return Dates(by_day, by_month, not day.str.contains(r"^\d\d?[-/] ?\d\d?[-/]").any())
+
+
+def are_dates(present: pd.Series) -> bool:
+    """Allow for a few slips, but not where the dates, as 20240131, could as well be numbers."""
+    sample = present.iloc[:: max(1, len(present) // _SAMPLE_CELLS)]
+    if sample.str.fullmatch(r"[+-]?\d*[.,]?\d*").mean() > 0.5:
+        return bool(sample.str.fullmatch(r"(19|20)\d{6}").all() and parse_dates(sample).readable().all())
+    return bool(parse_dates(sample).readable().mean() >= 0.9)
 
 
 def is_no_date(cells: pd.Series) -> np.ndarray:

@@ -1,15 +1,16 @@
 """Finding the people who have several rows each, so that they are counted once and never named."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from common.data import numbers
 from common.data.table_files import Table
-from common.kinds.table.dates import parse_dates
+from common.kinds.table.dates import are_dates, parse_dates
 from common.kinds.table.identifiers import (
     CODE_NAME,
     ID_NAME,
@@ -43,7 +44,8 @@ def find_people(table: Table, names: Sequence[str]) -> list[str]:
     """Return the columns whose values repeat because a person has several rows, the likeliest first."""
     filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
     repeating = {name: present for name, present in filled if are_many(present) and not present.is_unique}
-    signs = {name: sign for name, present in repeating.items() if (sign := _sign(table, name, present, names))}
+    others = cache(lambda: {name: pd.factorize(table.cells[name])[0] for name in names[:_MOST_TRAITS_TRIED]})
+    signs = {name: sign for name, present in repeating.items() if (sign := _sign(name, present, others))}
     if not signs:
         return []
     known = repeating[max(signs, key=signs.__getitem__)]
@@ -72,29 +74,33 @@ def is_personal(cells: pd.Series, people: np.ndarray) -> bool:
     return len(present) >= 1.5 * holders and len(once_for_each([people], present)) <= 1.1 * holders
 
 
-def _sign(table: Table, name: str, present: pd.Series, names: Sequence[str]) -> Sign | None:
-    words, distinct = spaced(name), pd.Series(present.unique())
+def _sign(name: str, present: pd.Series, others: Callable[[], dict[str, np.ndarray]]) -> Sign | None:
+    """`others` gives the columns that may hold traits, with each value as a number."""
+    words, (codes, values) = spaced(name), pd.factorize(present)
+    distinct, rows_each = pd.Series(values), np.bincount(codes)
     if PERSON_NAME.fullmatch(words):
         return Sign.PERSON_NAME
-    if len(present) > _MOST_ROWS_EACH * len(distinct) or RATER_NAME.fullmatch(words):
+    if rows_each.mean() > _MOST_ROWS_EACH or RATER_NAME.fullmatch(words):
         return None
     if ID_NAME.fullmatch(words):
         return Sign.ID_NAME
-    if present.duplicated(keep=False).mean() < 2 / 3 or CODE_NAME.search(words) or MEASURE_NAME.search(words):
+    if (rows_each == 1).sum() > len(present) / 3 or CODE_NAME.search(words) or MEASURE_NAME.search(words):
         return None
-    if parse_dates(distinct.head(200)).readable().mean() > 0.9:
+    if are_dates(distinct):
         return Sign.BIRTHDAYS if _BIRTH_NAME.search(words) or _are_birthdays(distinct) else None
-    is_together = bool((present != present.shift()).sum() == len(distinct))
+    is_together = bool((np.diff(codes) >= 0).all())
     if (whole := whole_numbers(distinct)) is not None:
-        if _are_serial_numbers(whole, is_together):
+        if _are_serial_numbers(whole, rows_each, is_together):
             return Sign.FORM
     elif numbers.are_numbers(distinct).mean() > 0.5 or prose_words(words, present):
         return None
     elif _are_serial_codes(distinct) or are_addresses(words, distinct):
         return Sign.FORM
-    places = pd.Index(distinct.iloc[np.argsort(distinct if whole is None else whole)]).get_indexer(present)
-    others = [other for other in names if other != name][:_MOST_TRAITS_TRIED]
-    traits = sum(_is_trait(places, table.cells[other][present.index]) for other in others)
+    places, rows = (
+        np.argsort(np.argsort(values.to_numpy() if whole is None else whole))[codes],
+        present.index.to_numpy(),
+    )
+    traits = sum(_is_trait(places, each[rows]) for other, each in others().items() if other != name)
     # A town settles its region and its size too, so plain words need more than numbers, codes and full names do.
     is_plain = not distinct.str.contains(r"\d|^[A-ZÀ-Þ]\S+ [A-ZÀ-Þ]").all()
     return Sign.TRAITS if (traits and is_together) or (traits > 1 and not is_plain) else None
@@ -112,12 +118,12 @@ def _is_dense(whole: np.ndarray) -> bool:
     return bool(np.ptp(whole) < 2 * len(whole))
 
 
-def _are_serial_numbers(whole: np.ndarray, is_together: bool) -> bool:
-    """Whether they are long, alike in length and not round, or count the blocks of rows from a round start."""
-    digits = len(str(whole.min()))
-    is_long = len(str(whole.max())) == digits >= (5 if _is_dense(whole) or is_together else 6)
+def _are_serial_numbers(whole: np.ndarray, rows_each: np.ndarray, is_together: bool) -> bool:
+    """Whether they are long, alike in length and not round, or count even blocks of rows from a round start."""
+    is_long = len(str(whole.max())) == len(str(whole.min())) >= (5 if _is_dense(whole) or is_together else 6)
+    are_blocks = is_together and rows_each.max() <= 2 * np.median(rows_each)
     return bool(
-        (is_long and (whole % 10 == 0).mean() < 0.5) or (is_together and _is_dense(whole) and whole.min() % 100 <= 1)
+        (is_long and (whole % 10 == 0).mean() < 0.5) or (are_blocks and _is_dense(whole) and whole.min() % 100 <= 1)
     )
 
 
@@ -136,11 +142,10 @@ def _numbers_them(present: pd.Series, known: pd.Series) -> bool:
     return whole is not None and len(pairs) == present.nunique() == known.nunique() and _is_dense(whole)
 
 
-def _is_trait(places: np.ndarray, cells: pd.Series) -> bool:
+def _is_trait(places: np.ndarray, codes: np.ndarray) -> bool:
     """Whether each person has one value, as with a sex or an age, and it is no mere band or respelling of their key."""
-    codes = pd.factorize(cells)[0]
     own = np.zeros(places.max() + 1, int)
     own[places] = codes
-    if (own[places] != codes).mean() > 0.02 or 1 - np.bincount(codes).max() / len(codes) < 0.2:
+    if np.count_nonzero(own[places] != codes) > 0.02 * len(codes) or np.bincount(codes).max() > 0.8 * len(codes):
         return False
     return bool(np.count_nonzero(np.diff(own)) > codes.max())

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from common.data import numbers
 from common.data.index import LABEL_NAMES
-from common.data.names import fold_column
-from common.data.profile import ColumnProfile, Profile, count_labels, named_column, site_name
+from common.data.names import fold_column, same_label
+from common.data.profile import FEWEST_ROWS_SHOWN, ColumnProfile, Profile, count_labels, named_column, site_name
 from common.data.reading import Reading
 from common.data.table_files import Table
 from common.errors import InputError, short_list
 from common.kinds.table.column_kinds import describe_column
-from common.kinds.table.dates import parse_dates
+from common.kinds.table.dates import are_dates, parse_dates
 from common.kinds.table.identifiers import ID_NAME, is_identifier, spaced
 from common.kinds.table.marks import decimal_marks, written_cells
 from common.kinds.table.people import find_people, is_personal, once_for_each, people_of
@@ -56,6 +57,7 @@ def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
         id_column=id_column,
         group_column=next(iter(keys), None),
         labels=count_labels(table.cells[label], f'{path}: column "{label}"'),
+        rare_labels=_rare_labels(table.cells[label], people),
         columns=_with_reading(table, columns, reading),
         notes=[f"{path.name}: {note}" for note in notes],
     )
@@ -67,6 +69,14 @@ def _others(table: Table, *taken: str | None) -> list[str]:
 
 def _is_prose(name: str, cells: pd.Series) -> bool:
     return bool(prose_words(spaced(name), cells[~numbers.is_missing(cells)]))
+
+
+def _rare_labels(cells: pd.Series, people: list[np.ndarray]) -> list[str]:
+    if not people:
+        return []
+    values = cells.map({text: str(same_label(text)) for text in cells.unique()})
+    holders = once_for_each(people, values).value_counts()
+    return cells[values.map(holders).fillna(0) < FEWEST_ROWS_SHOWN].unique().tolist()
 
 
 def _guess_id(table: Table, names: list[str]) -> str | None:
@@ -93,7 +103,7 @@ def _guess_label(table: Table, names: list[str]) -> str:
             return name
     for name in few:
         cells = table.cells[name]
-        if not (find_people(table, [name]) or _is_prose(name, cells) or parse_dates(cells.head(100)).readable().all()):
+        if not (find_people(table, [name]) or _is_prose(name, cells) or are_dates(cells)):
             return name
     raise InputError(f"No column of {table.source} looks like a label. Name it with --label.")
 
