@@ -82,16 +82,28 @@ class DataSettings(Section):
     """Whether 01/02/2024 starts with the day or the month, where a file leaves it open."""
     encoding: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
     """The encoding of text files, if it is not UTF-8, such as `cp1252`."""
+    site_encodings: Annotated[dict[str, str], For(*_OWN_FILES)] = {}
+    """For each site whose files differ from that, its own encoding."""
     image_size: Annotated[int | None, Field(ge=8, le=MAX_IMAGE_SIDE), For("images", clothing1m=224), Mark.AT_SITES] = (
         None
     )
     """The side at which images are stored."""
+    pixel_range: Annotated[list[float] | Literal["per_image"] | None, For("images"), Mark.AT_SITES] = None
+    """The values that mean black and white in [images of more than 8 bits](images.md#pixels), or `per_image`."""
     label_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """For each site, its own names of classes, and the shared ones that they stand for."""
     column_names: Annotated[_SiteMaps, For(*_OWN_FILES)] = {}
     """The same for columns."""
     validation_rows: Auto | NonNegativeInt = "auto"
     """Clean training rows that a scenario sets aside for the server: 100, or a tenth of a small set."""
+
+    def at_site(self, site: str) -> Self:
+        return self.model_copy(update={"encoding": self.site_encodings.get(site, self.encoding)})
+
+    @field_validator("pixel_range", mode="before")
+    @classmethod
+    def _one_word_is_no_list(cls, value: Any) -> Any:
+        return "per_image" if value == ["per_image"] else value
 
     @model_validator(mode="after")
     def _sites_are_named_alike(self) -> Self:
@@ -102,10 +114,13 @@ class DataSettings(Section):
         if self.sites and self.path:
             raise ValueError("data.path is one data set to split, and data.sites is data that is split. Give one.")
         made_up = () if self.sites else self.corrections  # a scenario checks the names of its own sites
-        for key, others in (("corrections", made_up), ("label_names", OTHER_DATA), ("column_names", OTHER_DATA)):
+        for key in ("corrections", "label_names", "column_names", "site_encodings"):
+            others = made_up if key == "corrections" else OTHER_DATA
             for name in getattr(self, key).keys() - {*self.sites, *others}:
                 hint = suggest(name, self.sites) if self.sites else "It needs data.sites."
                 raise ValueError(f'data.{key}.{name}: there is no site "{name}". {hint}')
+        if isinstance(ends := self.pixel_range, list) and (len(ends) != 2 or ends[0] >= ends[1]):
+            raise ValueError("data.pixel_range must be [low, high], with low below high, or per_image.")
         features = {name.casefold() for name in self.columns}
         for key in ("label", "given"):
             if (name := getattr(self, key)) and name.casefold() in features:

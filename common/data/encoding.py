@@ -7,10 +7,16 @@ existed, and new runs ask for anything else by name.
 import hashlib
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from common.sections import Section
 
+DAY = 86_400
+"""In seconds."""
 Shape = tuple[int, ...]
 """The shape of one row: (H, W, C) for an image, (F,) for features."""
+PixelRange = tuple[float, float] | Literal["per_image"]
+"""The values that become black and white, in images of more than 8 bits."""
 Pooling = Literal["class_token", "class_token_and_mean", "pooler"]
 NO_TOKEN = -1
 """Fills a row of token ids beyond the end of its text."""
@@ -20,6 +26,23 @@ class Column(Section):
     name: str
     categories: tuple[str, ...] | None = None
     """None for numbers. A category is stored as its place in the list; then come "other" and "missing"."""
+    is_date: bool = False
+    """A date is stored as a number: the seconds since 1970, which only float64 holds exactly."""
+
+    @property
+    def setting(self) -> str | list[str]:
+        """What `data.columns` says of this column."""
+        return ("date" if self.is_date else "number") if self.categories is None else list(self.categories)
+
+    def as_text(self, value: float) -> str:
+        """Turn a stored value back into a cell. An unlisted category is lost, and shows as "(other)"."""
+        if self.categories is not None:
+            return (*self.categories, "(other)", "")[int(value)]
+        if np.isnan(value):
+            return ""
+        if self.is_date:
+            return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00").replace("T", " ")
+        return str(value)
 
 
 class BackboneSpec(Section):
@@ -73,6 +96,7 @@ class Encoding(Section):
     backbone: BackboneSpec | TextEncoderSpec | None = None
     numbers: Literal["standard", "robust"] = "standard"
     """How a table's numbers are scaled: by their mean and deviation, or by their quantiles."""
+    pixel_range: PixelRange | None = None
 
     @property
     def frozen(self) -> bool:
@@ -92,8 +116,8 @@ class Encoding(Section):
 
     def takes_rows_of(self, other: Self) -> bool:
         """Whether both describe the same data, however each goes on to preprocess it."""
-        own, others = ([(column.name, column.categories) for column in each.columns] for each in (self, other))
-        return self.input_shape == other.input_shape and own == others and self.texts == other.texts
+        keys = "input_shape", "columns", "pixel_range", "texts"
+        return all(getattr(self, key) == getattr(other, key) for key in keys)
 
     def with_preprocessing_of(self, stored: Self) -> Self:
         """Take the stored preprocessing. Keep our own data and backbone, so that `digest` still shows a change."""

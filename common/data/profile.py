@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,21 +10,31 @@ import pandas as pd
 from pydantic import Field
 
 from common.data import numbers
-from common.data.names import MAX_CLASSES, fold, fold_column
+from common.data.names import MAX_CLASSES, fold, fold_column, same_label
 from common.data.table_files import Table
 from common.errors import InputError, suggest
 from common.sections import Section
+from common.settings import DateOrder, Decimal
 
 FEWEST_ROWS_SHOWN = 5
-"""A value that fewer rows have could point to a person, so a profile only counts such rows."""
+"""A value that fewer people have could point to a person, so a profile only counts such rows."""
 _GENERIC_STEMS = ("labels", "manifest", "data", "train", "images")
 
 
 class ColumnProfile(Section):
-    kind: Literal["number", "category", "text", "identifier", "empty"]
+    kind: Literal["number", "date", "category", "text", "identifier", "labels", "empty"]
     values: dict[str, int] = {}
     words: int = 0
     """How long prose typically is. Without it, "text" is whatever fits no other kind, and is left out."""
+    rows_with_hidden_values: int = 0
+    are_codes: bool = False
+    """Whether the categories are mostly digits, which another site may have taken for numbers."""
+    decimal: Literal["point", "comma", "open"] | None = None
+    """How cells such as 1,234 are read, if there are any."""
+    needs_decimal: bool = False
+    """Whether one of them, alone in a file, would be refused."""
+    date_order: Literal["day_first", "month_first", "open"] | None = None
+    """How dates such as 01/02/2024 are read, if there are any."""
 
 
 class Profile(Section):
@@ -37,10 +45,19 @@ class Profile(Section):
     id_column: str | None = None
     group_column: str | None = None
     labels: dict[str, int]
+    blank_labels: dict[str, int] = {}
+    """The spellings that usually mean no label, such as n/a."""
     rows_with_hidden_labels: int = 0
+    encoding: str | None = None
+    decimal: Decimal = "auto"
+    date_order: DateOrder = "auto"
     image_size: int | None = None
     """The longer side of a typical image."""
+    pixel_ranges: list[tuple[float, float]] = []
+    """The rounded range of the values in each sort of image that has more than 8 bits."""
     columns: dict[str, ColumnProfile] = {}
+    rare_labels: list[str] = Field([], exclude=True)
+    """The labels that too few people have, however many rows they have."""
     notes: list[str] = Field([], exclude=True)
     """What a person at the site should look at. They may quote cells, so a profile's file never holds them."""
 
@@ -50,6 +67,8 @@ class Draft:
     data: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     """What a person should look at."""
+    warnings: list[str] = field(default_factory=list)
+    """Where the draft does not explain the data."""
 
 
 def site_name(path: Path, generic: bool = False) -> str:
@@ -70,28 +89,9 @@ def named_column(table: Table, name: str | None, option: str) -> str | None:
     return present[fold_column(name)]
 
 
-def count_values(counts: Mapping[str, int]) -> dict[str, int]:
-    """Add up the counts of values that differ only in letter case or spaces, under their commonest spelling."""
-    spelling: dict[str, str] = {}
-    totals: Counter[str] = Counter()
-    for text, rows in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
-        totals[spelling.setdefault(fold(text), text)] += rows
-    return dict(sorted(totals.items(), key=lambda item: natural_order(item[0])))
-
-
-def add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total: Counter[str] = Counter()
-    for each in counts:
-        total.update(each)
-    return count_values(total)
-
-
-def natural_order(name: str) -> list[str | int]:
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", fold(name)))]
-
-
 def count_labels(cells: pd.Series, where: str) -> dict[str, int]:
-    counts = cells[~numbers.is_missing(cells)].value_counts()
-    if len(counts) > 2 * MAX_CLASSES or len(labels := count_values(counts.to_dict())) > MAX_CLASSES:
-        raise InputError(f"{where} has {len(counts):,} labels, and the limit is {MAX_CLASSES:,}. Check --label.")
-    return labels
+    """Count each spelling. Which are one class, and which mean no label, is settled by `finish_profile`."""
+    counts = {str(text): int(rows) for text, rows in cells[cells != ""].value_counts().head(4 * MAX_CLASSES).items()}
+    if len({same_label(text) for text in counts if fold(text) not in numbers.MISSING}) > MAX_CLASSES:
+        raise InputError(f"{where} has {cells.nunique():,} labels, and the limit is {MAX_CLASSES:,}. Check --label.")
+    return counts

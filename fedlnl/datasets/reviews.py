@@ -11,7 +11,7 @@ import pandas as pd
 from client.data.corrections import EXCLUDED, read_corrections
 from client.data.labelled import review_of
 from client.data.site_data import SiteData
-from common.data.names import NameIndex
+from common.data.names import NameIndex, same_label
 from common.data.problems import Problems
 from common.errors import InputError
 
@@ -20,7 +20,7 @@ logger = logging.getLogger("fedlnl.site")
 
 def with_corrections(data: SiteData, paths: Sequence[Path], classes: Sequence[str]) -> SiteData:
     ids, given, problems = pd.Series(data.ids, dtype="str"), data.raw.labels, Problems()
-    corrections = read_corrections(paths, ids, classes, NameIndex(classes), problems)
+    corrections = read_corrections(paths, ids, classes, NameIndex(classes, None, same_label), problems)
     problems.raise_first()
     for problem in problems.found:
         logger.warning("%s", problem.message)

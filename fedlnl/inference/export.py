@@ -21,7 +21,7 @@ from common.models.backbones import restore_frozen
 from common.models.saved_model import SavedModel
 from common.models.text_features import restore_text_encoder, standalone_tokenizer
 
-_OPSET, _ML_OPSET = 18, 3
+_OPSET, _ML_OPSET = 20, 3
 _TOLERANCE = 1e-3
 _ROWS = "fedlnl/rows"
 
