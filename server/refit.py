@@ -22,8 +22,8 @@ from server.totals import Total
 
 logger = logging.getLogger("fedlnl.server")
 
-_PENALTIES = (0.02, 0.08, 0.3, 1.2, 100.0)
-"""Of the label model's weights. With the last, it hardly looks at the row."""
+_PENALTIES = (100.0, 1.2, 0.3, 0.08, 0.02)
+"""Of the label model's weights. With the first, which wins a tie, it hardly looks at the row."""
 _LAYER_PENALTY, _MOST_LAYER_PENALTY = 2, 8.0
 """The first is a multiple of the label model's."""
 _LABEL_MODEL_STEPS, _LAYER_STEPS = 24, 12
@@ -75,7 +75,7 @@ class RefitQuery:
             layer_before=before,
             rows=torch.tensor([reviewed]),
             sites=torch.tensor([site_code(site.name) for site in self.sites if site.trusted]),
-            pattern_gain=(scores[best] - scores[-1])[None],
+            pattern_gain=(scores[best] - scores[0])[None],
             accuracy_before=torch.tensor([torch.nan if accuracy is None else accuracy], dtype=torch.float64),
         )
 

@@ -17,18 +17,23 @@ from client.site import Site
 from client.visit import Visit
 from common.files import write_bytes
 from common.models.last_layer import LastLayer
+from common.noise.audit import FEWEST_ROWS
 from common.protocol import messages
 from common.protocol.messages import Tensors, pack, tensors_in, values_in
 from common.refit.adjustment import FOLDS, Inputs, Sums, adjusted_logits, sum_rows
-from common.refit.result import adjusted_width, label_model_inputs, scaled
+from common.refit.result import adjusted_width, label_model_inputs, scaled, site_code
 
 _MOST_ROWS, _MOST_VALUES, _LOGITS_AT_ONCE = 20_000, 2**24, 2**20
 
 
 def folds_of(site: Site) -> Tensor:
-    """For each of the site's rows, the fit that leaves it out."""
+    """For each of the site's rows, the fit that leaves it out.
+
+    Two fits' sums differ by one fold's, so rows go to a fold in groups. Sites start at different folds.
+    """
     folds, trusted = torch.full((len(site.data.ids),), FOLDS), torch.from_numpy(site.sample.trusted)
-    return folds.index_put((trusted,), torch.arange(len(trusted)) % FOLDS)
+    groups = (torch.arange(len(trusted)) // FEWEST_ROWS).clamp_max(len(trusted) // FEWEST_ROWS - 1)
+    return folds.index_put((trusted,), (groups + site_code(site.name) % FOLDS) % FOLDS)
 
 
 def prepare(visit: Visit, judging_logits: Callable[[Visit], Iterable[Tensor]]) -> RecordDict:
@@ -92,7 +97,7 @@ def _add_up(site: Site, request: RecordDict, which: str, sums: Callable[[Tensors
         rows = {name: kept[name][places] for name in ("logits", "labels", "is_reviewed", "folds")}
         rows["features"] = scaled(kept["inputs"][places], asked["centre"], asked["scale"])
         parts.append(sums(rows | {"account": kept["account"][:, places]}, asked))
-        parts = [Sums(*map(sum, zip(*parts, strict=True)))]
+        parts = [Sums(*(torch.stack(each).sum(0) for each in zip(*parts, strict=True)))]
     return pack(arrays=parts[0]._asdict())
 
 

@@ -1,6 +1,7 @@
 """Round the loop: a run, its queues, the true labels as the reviewer, and the next run."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,6 +110,15 @@ def test_a_site_that_fails_in_the_refit_is_left_out_of_it_and_named(tmp_path, mi
     assert run.summary["reviews"]["refit_rows"] == len(set(ids["north"]))
     assert any("reviews of south" in warning for warning in run.summary["details"]["warnings"])
     assert run.accuracy > 0.88
+
+
+@pytest.mark.parametrize("rows", [5, 9, 12, 27])
+def test_no_fold_of_a_sites_reviews_has_under_five_rows(rows):
+    site = SimpleNamespace(
+        name="a", data=SimpleNamespace(ids=range(40)), sample=SimpleNamespace(trusted=np.arange(rows))
+    )
+    sizes = refit.folds_of(site).bincount()[:-1]
+    assert (sizes.sum(), sizes[sizes > 0].min() >= 5) == (rows, True)
 
 
 def test_a_list_of_errors_alone_only_replaces_labels(tmp_path, misled):
