@@ -24,13 +24,14 @@ def is_no_number(cells: pd.Series) -> np.ndarray:
 
 
 def _tidy(cells: pd.Series) -> pd.Series:
-    """Leave the sign, digits and marks. A limit, such as <0.5, counts as its number, and (5) as -5."""
-    if not cells.str.contains(r"[^\d.,+-]").any():
+    """Leave the sign, digits and marks. A limit, such as <0.5, counts as its number, and (5) or 5.0- as -5."""
+    if not cells.str.contains(r"[^\d.,+-]|\d-$").any():
         return cells
     cells = cells.str.replace("−", "-").str.replace(f"^{LIMIT}(.)", r"\1", regex=True)
     cells = cells.str.replace(f"^([(+-]?)(?:{_CURRENCY}){_SPACE}*([(+-]?[.,]?\\d)", r"\1\2", regex=True)
     cells = cells.str.replace(f"(\\d){_SPACE}*(?:{_CURRENCY})(\\)?)$", r"\1\2", regex=True)
     cells = cells.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True).str.replace(f"{_SPACE}%", "%", regex=True)
+    cells = cells.str.replace(r"^(\d[\d.,]*[.,]\d+)-$", r"-\1", regex=True)  # not 5-, which may be a grade
     grouped = cells.str.fullmatch("[+-]?\\d{1,3}([ '’\u00a0\u202f]\\d{3})+([.,]\\d+)?")
     return cells.mask(grouped, cells.str.replace("[ '’\u00a0\u202f]", "", regex=True)) if grouped.any() else cells
 

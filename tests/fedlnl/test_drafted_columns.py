@@ -171,6 +171,11 @@ def test_a_guessed_id_that_repeats_is_the_group():
     assert (profile.id_column, profile.group_column) == (None, "Id")
 
 
+@pytest.mark.parametrize("form", ["{:06}", "{}A", "r{}"])
+def test_unique_codes_are_the_id_whatever_their_name(form):
+    assert profiled(table(x=[*map(form.format, range(ROWS))])).id_column == "x"
+
+
 def test_a_named_group_is_counted():
     profile = profiled(table(home=PERSON // 5, pet=np.where(PERSON < 5, "yak", "cat")), group="home")
     assert (profile.group_column, profile.columns["pet"].values) == ("home", {"cat": 5})

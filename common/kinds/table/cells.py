@@ -11,6 +11,7 @@ from common.data.index import ColumnFinder
 from common.data.names import NameIndex, fold, fold_column, tidy
 from common.data.reading import Reading
 from common.errors import InputError, count, short_list
+from common.kinds.table.categories import merged
 from common.kinds.table.dates import ORDERS, is_no_date, parse_dates
 from common.kinds.table.marks import Mark, decimal_marks, written_cells
 
@@ -136,9 +137,8 @@ def _encode_categories(finder: ColumnFinder, name: str, cells: pd.Series, catego
             f'config lacks, such as "{cells.iloc[strangers[0]][:60]}". They count as "other"; if they matter, add '
             f"them to data.columns.{name}.",
         )
-    merged = np.flatnonzero(np.bincount(places, minlength=other)[:other] > 1)
-    if len(merged):
-        spellings = (" = ".join(f'"{text[:60]}"' for text in distinct[places == place][:4]) for place in merged)
+    listed = pd.Series(distinct[places < other], places[places < other]).map(tidy).drop_duplicates()
+    if spellings := merged(texts.tolist() for _, texts in listed[listed.index.duplicated(keep=False)].groupby(level=0)):
         finder.problems.warn(
             "merged_category",
             f'{finder.table.source}: column "{name}" has spellings that count as one category: '

@@ -88,9 +88,13 @@ def _guess_id(table: Table, names: list[str]) -> str | None:
         name
         for name in sorted(unique)
         if len(cells := filled[name]) == len(table) >= 20 and not cells.str.contains(" ").any()
-        if describe_column(name, cells, cells, notes := []).kind == "text" and not notes
+        if not are_dates(cells) and (numbers.are_numbers(cells).mean() < 0.5 or _are_padded(cells))
     )
     return next((name for each in (named, codes) for name in each if not _is_prose(name, filled[name])), None)
+
+
+def _are_padded(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch(r"\d+").all() and cells.str.match(r"0\d").any())
 
 
 def _guess_label(table: Table, names: list[str]) -> str:
