@@ -22,7 +22,7 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
     if settings.runtime.name == "simulation" and not importlib.util.find_spec("ray"):
         raise InputError('runtime=simulation needs Ray. In the project\'s folder, run: pip install ".[simulation]"')
     with showing_notices(progress) as console, explaining_lack_of_memory():
-        settings = complete_settings(settings)
+        settings = complete_settings(settings, out)
         out = out or run_folder.default_folder(settings)
         run_folder.check_usable(out, settings)
         federation = prepare(settings, out)

@@ -1,6 +1,7 @@
 """The last step of resolving settings, and the only one that reads data: guess what a site's files need."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from common.data.names import check_classes, fold_column, tidy
@@ -10,13 +11,18 @@ from common.kinds import FILE_KINDS
 from common.settings import DataSettings, Settings
 from fedlnl.config.draft import describe_alike, draft_data
 from fedlnl.config.resolve import resolve_settings
-from fedlnl.config.sources import from_values
+from fedlnl.config.sources import from_values, load_yaml
 
 logger = logging.getLogger("fedlnl")
 
+_GUESSED = ("classes", "label", "id", "columns", "image_size", "column_names")
 
-def complete_settings(settings: Settings) -> Settings:
-    """Fill in what `init` would have drafted, when images or a table come without a config."""
+
+def complete_settings(settings: Settings, out: Path | None = None) -> Settings:
+    """Fill in what `init` would have drafted, when images or a table come without a config.
+
+    A run that the first release began in the folder `out` keeps that release's guesses.
+    """
     data = settings.data
     if data.name not in FILE_KINDS:
         return settings
@@ -24,10 +30,21 @@ def complete_settings(settings: Settings) -> Settings:
         raise InputError(f"data={data.name} needs data.path or data.sites.NAME. `fedlnl init` drafts a config for it.")
     if not all(getattr(data, key) for key in ("classes", *FILE_KINDS[data.name].needed_keys)):
         values = settings.as_dict()
-        values["data"] |= _guess_missing(data)
+        values["data"] |= _first_release_guesses(data, out) or _guess_missing(data)
         settings = resolve_settings(from_values(values))
     check_classes(settings.data.classes or [], "data.classes", same=tidy)
     return settings
+
+
+def _first_release_guesses(data: DataSettings, out: Path | None) -> dict[str, Any]:
+    if not out or not (out / "checkpoint").is_dir() or not (config := out / "config.yaml").is_file():
+        return {}
+    if load_yaml(config).get("format_version") != "1":
+        return {}
+    stored = resolve_settings({}, config).as_dict()["data"]
+    return {
+        key: stored[key] for key in _GUESSED if stored["name"] == data.name and key in stored and not getattr(data, key)
+    }
 
 
 def _guess_missing(data: DataSettings) -> dict[str, Any]:

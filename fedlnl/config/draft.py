@@ -11,6 +11,7 @@ from common.data.profile import Draft, Profile
 from common.data.reading import Reading
 from common.errors import InputError
 from common.kinds import FILE_KINDS, describe
+from common.kinds.text.files import files_as_tables
 from fedlnl.config.draft_classes import draft_classes
 
 # A model and its matrix need some thousands of steps to settle, however few rows a site has.
@@ -20,7 +21,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 20, 300
 
 def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     """Return the `data` keys that all sites share. A test set can add classes, and decides nothing else."""
-    first, everyone = sites[0], [*sites, *filter(None, [test])]
+    everyone = files_as_tables([*sites, *filter(None, [test])])
+    first, sites, test = everyone[0], everyone[: len(sites)], everyone[-1] if test else None
     for other in everyone:
         if other.kind != first.kind:
             raise InputError(f"{first.site} holds {first.kind} data and {other.site} {other.kind} data. Give one kind.")

@@ -16,11 +16,11 @@ from common.setting_keys import GROUPS, SECTIONS, map_depth, owner_of
 from common.settings import MethodSettings, Settings
 from fedlnl.config.groups import choices_with_key, defaults_for, method_options, retired_defaults
 from fedlnl.config.sources import Flat, flatten, from_file
+from fedlnl.config.text import for_text
 from server.strategies import STRATEGIES
 
 _ROUNDS = "federation.rounds"
 _AUTO_STEPPING, _AUTO_SOLVING = "fedlnl_plus", "fedlnl_linear"
-_HEADS = ("linear", "mlp", "splines")
 
 
 def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
@@ -28,7 +28,7 @@ def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
 
     `method=auto` is fedlnl_linear for a linear model, unless settings ask for steps, and otherwise fedlnl_plus.
     """
-    stored, overrides = _for_text(from_file(file) if file else {}, overrides)
+    stored, overrides = for_text(from_file(file) if file else {}, overrides)
     if (stored | overrides).get("method.name") != "auto":
         return _merge(stored, overrides, file)
     settings = _merge(stored, overrides | {"method.name": _AUTO_STEPPING}, file)
@@ -39,21 +39,6 @@ def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
     if for_steps - {"method.name", "train.init_from"} or not settings.model.is_linear:
         return settings
     return _merge(stored, overrides | {"method.name": _AUTO_SOLVING}, file)
-
-
-def _for_text(stored: Flat, overrides: Flat) -> tuple[Flat, Flat]:
-    """A table with text is data=text, and needs an encoder. So a small model is taken as the head on one."""
-    given = stored | overrides
-    has_text = any(key.startswith("data.columns.") and kind == "text" for key, kind in given.items())
-    if not (given.get("data.name") == "text" or (given.get("data.name") == "table" and has_text)):
-        return stored, overrides
-
-    def with_encoder(flat: Flat) -> Flat:
-        head = {"model.head": flat["model.name"]} if flat.get("model.name") in _HEADS else {}
-        return flat | head | ({"model.name": "sentence"} if head or flat.get("model.name") == "transformers" else {})
-
-    model = {} if given.get("model.name") else {"model.name": "sentence"}
-    return with_encoder(stored), with_encoder(overrides) | model | {"data.name": "text"}
 
 
 def with_method_left_open(settings: Settings, file: Path) -> Settings:

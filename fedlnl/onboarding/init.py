@@ -34,6 +34,9 @@ _HEADING = """\
 _SOLVED = """\
 # `method: auto` solves this linear model in 15 rounds. The rounds and `train` below are for another model or method.
 """
+_FROZEN_TEXT = """\
+# The rounds and `train` suit a frozen encoder. To fine-tune it at its own pace, add model.frozen=false to the command.
+"""
 _IN_THE_NOTES = ("respelled_label", "blank_label", "merged_category", "rare_category")
 
 
@@ -83,6 +86,7 @@ def write_config(
     training = draft_training(list(sites.values()), draft.data)
     config = {"data": {"name": draft.data["name"], **places, **how, **draft.data}, **training}
     text = _HEADING.format(site=next(iter(sites.values())).site) + (_SOLVED if "method" in training else "")
+    text += _FROZEN_TEXT * (training["model"]["name"] == "sentence")
     text += yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
 
     settings = settings_of(text, out.name)

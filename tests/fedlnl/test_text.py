@@ -134,6 +134,7 @@ def test_every_method_trains_on_text(tmp_path, encoder, method, frozen):
 
 def test_fine_tuning_moves_the_encoder_and_resumes_exactly(tmp_path, encoder):
     config, words = ticket_sites(tmp_path), (*encoder, "model.frozen=false", "train.schedule=constant", "method=fedavg")
+    words += "train.lr=0.003", "train.epochs=3"
     whole = train_sites(config, tmp_path / "whole", *words, "federation.rounds=6")
     train_sites(config, tmp_path / "parts", *words)
     assert model_bytes(train_sites(config, tmp_path / "parts", *words, "federation.rounds=6").folder) == model_bytes(
@@ -207,3 +208,16 @@ def test_a_table_with_text_gets_an_encoder(words, expected):
 def test_a_model_for_images_is_refused(tmp_path, word, message):
     with pytest.raises(fedlnl.InputError, match=message):
         train_sites(ticket_sites(tmp_path), tmp_path / "run", *word.split())
+
+
+def test_fine_tuning_has_its_own_pace_unless_one_is_given_for_it(tmp_path):
+    def pace(*words):
+        resolved = resolve_settings(from_words(words), config)
+        return resolved.train.optimizer, resolved.train.lr, resolved.federation.rounds
+
+    config = ticket_sites(tmp_path)
+    assert pace("method=fedavg") == ("sgd", 0.001, 300)
+    assert pace("model.frozen=false") == ("adamw", 1e-4, 10)
+    assert pace("model.frozen=false", "train.lr=0.5", "federation.rounds=40") == ("adamw", 0.5, 40)
+    config.write_text(config.read_text().replace("frozen: true", "frozen: false"))
+    assert pace() == ("adamw", 0.001, 300)

@@ -1,7 +1,6 @@
 """The kind `data=images`, which also serves every other data set of pixels."""
 
 import io
-import math
 import re
 import statistics
 from collections.abc import Mapping, Sequence
@@ -21,7 +20,7 @@ from common.data.profile import Draft, Profile
 from common.data.rows import Rows, map_array
 from common.data.spreadsheet import write_csv
 from common.errors import count, short_list
-from common.kinds.arrays.kind import Standardise
+from common.kinds.arrays.kind import Standardise, pace_of_a_head
 from common.kinds.base import Augmentation, FileKind, OnnxInputs, Preprocessing, Preview
 from common.kinds.image.augmentation import ShiftAndFlip, distort_colours
 from common.kinds.image.decoding import IMAGES, from_pixels, load_image
@@ -89,11 +88,12 @@ class ImageKind(FileKind):
 
     def draft_model(self, rows: int, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], bool]:
         model = {"name": "transformers", "backbone": "facebook/dinov2-small", "frozen": True}
-        # With hundreds of features and few rows, even a linear head learns the wrong labels unless it is held back.
-        # Among many classes each gets a smaller part of a batch's gradient, and would not be learned at the same rate.
         classes = len(data["classes"])
-        train = {"lr": round(0.001 * math.sqrt(max(1, classes / 10)), 4), "weight_decay": 0.03}
-        return model, train, rows <= _MOST_ROWS_SOLVED and is_quickly_solved(_BACKBONE_FEATURES, classes)
+        return (
+            model,
+            pace_of_a_head(classes),
+            rows <= _MOST_ROWS_SOLVED and is_quickly_solved(_BACKBONE_FEATURES, classes),
+        )
 
     def guesses(self, data: Mapping[str, Any]) -> dict[str, str]:
         guesses = {"Data": f"images, kept at {data['image_size']} pixels a side"}

@@ -70,3 +70,21 @@ def profile_text_files(path: Path, table: Table | None, reading: Reading) -> Pro
         raise InputError(f"The .txt files of {path} are empty, or are not there. Check the path.")
     column = ColumnProfile(kind="text", words=max(1, int(np.median(words))))
     return profile.model_copy(update={"columns": {FILES_COLUMN: column}})
+
+
+def files_as_tables(profiles: Sequence[Profile]) -> list[Profile]:
+    """Where some sites keep their texts in files and others in a table, give the files that table's column names."""
+    table = next((each for each in profiles if each.kind == "table"), None)
+    texts = [name for name, column in table.columns.items() if column.words] if table else []
+    if not table or len(texts) != 1:
+        return list(profiles)
+
+    def as_table(files: Profile) -> Profile:
+        names = {key: getattr(files, key) or getattr(table, key) for key in ("label_column", "id_column")}
+        return files.model_copy(
+            update={"kind": table.kind, "columns": {texts[0]: files.columns[FILES_COLUMN]}, **names}
+        )
+
+    return [
+        as_table(each) if each.kind == TEXT_FILES.kind and FILES_COLUMN in each.columns else each for each in profiles
+    ]
