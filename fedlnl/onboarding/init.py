@@ -38,6 +38,8 @@ _FROZEN_TEXT = """\
 # The rounds and `train` suit a frozen encoder. To fine-tune it at its own pace, add model.frozen=false to the command.
 """
 _IN_THE_NOTES = ("respelled_label", "blank_label", "merged_category", "rare_category")
+_MENDED_LATER = ("not_a_number", "not_a_date", "ambiguous_number", "blank_id", "repeated_id", "unknown_label")
+"""Faults of single cells. The draft is sound, and scripts rely on getting it before they mend or override."""
 
 
 def write_profile(path: Path, label: str | None, id_column: str | None, out: Path, **options: Any) -> str:
@@ -94,13 +96,14 @@ def write_config(
     warnings = [*draft.warnings, *(each.message for each in problems.of("warning") if each.kind not in _IN_THE_NOTES)]
     said = config_summary(config, settings.model, list(sites.values()))
     said += ["", *listed] if (listed := remarks(draft.notes, warnings)) else []
+    if any(each.kind not in _MENDED_LATER for each in problems.of("error")):
+        _refuse(problems.of("error"), text, out, inputs)
+    step = f"at each site, fedlnl check DATA --config {out}"
     if errors := problems.of("error"):
-        _refuse(errors, text, out, inputs)
-    step = (
-        f"fedlnl train --config {out}"
-        if all(map(located, sites))
-        else f"at each site, fedlnl check DATA --config {out}"
-    )
+        said += ["", "Not ready to train:", *_causes(errors)]
+        step = f"settle that, then run fedlnl check DATA --config {out}"
+    elif all(map(located, sites)):
+        step = f"fedlnl train --config {out}"
     return "\n".join([*said, "", *_save(out, text, inputs), f"Wrote {out}. Next: {step}"])
 
 
@@ -124,15 +127,19 @@ def _profiles(
     }, raw
 
 
+def _causes(errors: Sequence[Problem]) -> list[str]:
+    """Return the first error of each kind, and the options of `init` that settle some."""
+    firsts = {kind: next(each.message for each in errors if each.kind == kind) for kind in {e.kind: 0 for e in errors}}
+    keys = [key for key in ("decimal", "date_order") if any(f"data.{key}" in each for each in firsts.values())]
+    return [*firsts.values(), *(f"In `init`, data.{key} is the option --{key.replace('_', '-')}." for key in keys)]
+
+
 def _refuse(errors: Sequence[Problem], text: str, out: Path, inputs: Sequence[Path]) -> NoReturn:
     """Some remedies are edits of the config, so the draft is kept, under a name that nobody takes for it."""
     kept = _save(draft := out.with_name(f"{out.stem}.draft{out.suffix}"), text, inputs)
-    firsts = {kind: next(each.message for each in errors if each.kind == kind) for kind in {e.kind: 0 for e in errors}}
-    keys = [key for key in ("decimal", "date_order") if any(f"data.{key}" in each for each in firsts.values())]
     lines = [
         f"{out} is not written, because `fedlnl check` would refuse this data with it.",
-        *firsts.values(),
-        *(f"In `init`, data.{key} is the option --{key.replace('_', '-')}." for key in keys),
+        *_causes(errors),
         *kept,
         f"Run `init` again once that is settled, or edit the draft in {draft}. "
         f"`fedlnl check DATA --config {draft}` lists every problem.",

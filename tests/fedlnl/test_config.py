@@ -32,7 +32,7 @@ def test_the_default_is_the_demo_and_other_data_starts_clean_and_as_published():
 
 def test_every_choice_has_its_code():
     assert options("method") == sorted(STRATEGIES) == sorted(TRAINERS)
-    assert options("model") == sorted([*ARCHITECTURES, "timm", "transformers"])
+    assert options("model") == sorted([*ARCHITECTURES, "sentence", "timm", "transformers"])
 
 
 def test_the_reference_is_up_to_date_and_has_every_key():

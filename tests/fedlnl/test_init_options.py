@@ -1,5 +1,7 @@
 """The options of `describe`, `init` and `check`, and the trial of a draft on its own data."""
 
+import re
+
 import pytest
 from PIL import Image
 from support import command, write_table
@@ -121,17 +123,24 @@ def test_an_option_that_a_profile_cannot_meet_is_not_ignored(tmp_path, options, 
         init(profile(visits(tmp_path / "a.csv", "age")), **options)
 
 
-def test_init_writes_no_config_that_check_would_refuse(tmp_path):
-    with pytest.raises(InputError, match=r"already used.*data\.group.*drop data\.id"):
-        init(visits(tmp_path / "a.csv"), id_column="person")
+def test_init_says_which_cells_check_would_refuse(tmp_path):
+    settings, said = init(visits(tmp_path / "a.csv"), id_column="person")
+    assert re.search(r"Not ready to train:\n.*already used.*data\.group.*drop data\.id", said)
+    assert "Next: settle that" in said
+    assert settings.data.id == "person"
+
+
+def test_init_writes_no_config_that_leaves_the_dates_open(tmp_path):
+    lines = ([f"{1 + n % 12:02}/{1 + n % 7:02}/2024", "ab"[n % 2]] for n in range(20))
+    with pytest.raises(InputError, match="--date-order"):
+        init(write_table(tmp_path / "a.csv", [["seen", "label"], *lines]))
     assert not (tmp_path / "c.yaml").exists()
-    assert resolve_settings({}, tmp_path / "c.draft.yaml").data.id == "person"
+    assert resolve_settings({}, tmp_path / "c.draft.yaml").data.columns == {"seen": "date"}
 
 
 def test_an_option_settles_what_the_trial_finds_ambiguous(tmp_path):
     path = write_table(tmp_path / "a.csv", [["x", "label"], *([f"1,{250 + n}", "ab"[n % 2]] for n in range(20))])
-    with pytest.raises(InputError, match="--decimal"):
-        init(path)
+    assert "the option --decimal" in init(path)[1]
     assert read_checked(path, init(path, decimal="comma")[0].data, "a").rows.inputs[0, 0] == 1.25
 
 

@@ -212,3 +212,17 @@ def test_a_server_refuses_to_start_from_a_model_that_its_sites_cannot_feed():
     provision(config, address, SITES, Path("again"), None)
     now, then = (Bundle.open(Path(folder, "north"), "site").encoding for folder in ("again", "bundles/pictures"))
     assert now == then
+
+
+def test_a_run_without_a_config_keeps_the_guesses_that_it_began_with():
+    """Today the new column would be guessed to be a date, and the run refused as another."""
+    for path in Path("tables").glob("*.csv"):
+        frame = pd.read_csv(path, dtype=str)
+        frame.assign(seen=pd.date_range("2024-01-01", periods=len(frame))).to_csv(path, index=False)
+    stored = yaml.safe_load(Path("runs/fedlnl/config.yaml").read_text())
+    for key in ("classes", "label", "id", "columns"):
+        del stored["data"][key]
+    Path("runs/fedlnl/bare.yaml").write_text(yaml.safe_dump(stored))
+    assert_predicts_as_released(
+        fedlnl.train(config="runs/fedlnl/bare.yaml", out="runs/fedlnl", progress=False), "fedlnl", 1e-3
+    )
