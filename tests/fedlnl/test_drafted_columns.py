@@ -66,6 +66,7 @@ def drafted(*frames):
         ("x", pd.date_range("2024-01-01", periods=PEOPLE).astype(str)[PERSON], "date"),
         ("x", drawn("yes", "no", "no"), ["no", "yes"]),
         ("x", np.sort(RANDOM.integers(18, 50, ROWS)), "number"),
+        ("x", 10**9 + np.random.default_rng(4).normal(0, 15, ROWS).astype(int), "number"),
         ("year", np.arange(1800, 1800 + ROWS), "number"),
         ("x", np.arange(1, ROWS + 1), None),
         ("x", RANDOM.permutation(ROWS), None),

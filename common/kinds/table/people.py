@@ -120,6 +120,9 @@ def _is_dense(whole: np.ndarray) -> bool:
 
 def _are_serial_numbers(whole: np.ndarray, rows_each: np.ndarray, is_together: bool) -> bool:
     """Whether they are long, alike in length and not round, or count even blocks of rows from a round start."""
+    low, high = np.quantile(np.repeat(whole, rows_each), [0.25, 0.75])
+    if np.ptp(whole) < 5 * len(whole) and high - low < np.ptp(whole) / 3:  # measurements crowd in a part of their range
+        return False
     is_long = len(str(whole.max())) == len(str(whole.min())) >= (5 if _is_dense(whole) or is_together else 6)
     are_blocks = is_together and rows_each.max() <= 2 * np.median(rows_each)
     return bool(
