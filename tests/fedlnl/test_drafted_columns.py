@@ -66,6 +66,7 @@ def drafted(*frames):
         ("x", pd.date_range("2024-01-01", periods=PEOPLE).astype(str)[PERSON], "date"),
         ("x", drawn("yes", "no", "no"), ["no", "yes"]),
         ("x", np.sort(RANDOM.integers(18, 50, ROWS)), "number"),
+        ("x", 10**9 + np.random.default_rng(4).normal(0, 15, ROWS).astype(int), "number"),
         ("year", np.arange(1800, 1800 + ROWS), "number"),
         ("x", np.arange(1, ROWS + 1), None),
         ("x", RANDOM.permutation(ROWS), None),
@@ -169,6 +170,11 @@ def test_a_category_that_settles_another_is_no_person():
 def test_a_guessed_id_that_repeats_is_the_group():
     profile = profiled(table(Id=[7, *range(1, ROWS)]))
     assert (profile.id_column, profile.group_column) == (None, "Id")
+
+
+@pytest.mark.parametrize("form", ["{:06}", "{}A", "r{}"])
+def test_unique_codes_are_the_id_whatever_their_name(form):
+    assert profiled(table(x=[*map(form.format, range(ROWS))])).id_column == "x"
 
 
 def test_a_named_group_is_counted():
