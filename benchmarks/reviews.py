@@ -108,11 +108,14 @@ def harm(cases: list[Case]) -> bool:
 
 
 def curves(cases: list[Case]) -> bool:
+    """Of the first seed only."""
     print_header("Set", "Reviewed", "0", *(f"{each:,}" for each in BUDGETS))
     names = {"mix": "Audit and next", "cleanlab": "cleanlab's, replaced", "cleanlab-refit": "cleanlab's, refitted"}
     for case in cases:
         for queue, name in names.items():
-            means = (accuracies(case, queue, each).mean() for each in (0, *BUDGETS) if each < len(case.truth))
+            means = (
+                100 * summary(case, 0, queue, each)["accuracy"] for each in (0, *BUDGETS) if each < len(case.truth)
+            )
             print_row(f"`{case.folder.name}`", name, *(f"{each:.1f}" for each in means))
     return True
 

@@ -28,6 +28,8 @@ class Judgement:
     """Before any review. 0 without evidence, and then nothing is flagged. With None, the chances alone decide."""
     sureness: np.ndarray | None = None
     """Of each row's class, whatever its label, on any scale."""
+    informed_chances: np.ndarray | None = None
+    """The chances by what reviews have taught, which rank the labels if there are any."""
 
 
 def sureness_of(logits: np.ndarray) -> np.ndarray:
@@ -53,12 +55,15 @@ class Ranking:
 def rank_labels(site: Site, judgement: Judgement, audited: Mapping[str, Any] | None = None) -> Ranking:
     # A person has looked at these rows, and knows better than the model.
     reviewed = site.data.reviewed
-    chances = np.where(reviewed, 1, judgement.chances)
+    chances = np.where(
+        reviewed, 1, judgement.chances if judgement.informed_chances is None else judgement.informed_chances
+    )
     scores = chances if judgement.scores is None else np.where(reviewed, 1, judgement.scores)
     flagged = (chances < 0.5) & (judgement.predicted != site.data.rows.labels)
     wrong_share = expected = 1 - chances.mean(dtype=np.float64)
     if judgement.wrong_share is not None:  # flags beyond the estimate would be the model's own mistakes
-        unreviewed = wrong_share / max(1e-12, 1 - judgement.chances.mean(dtype=np.float64))
+        doubts = 1 - judgement.chances.astype(np.float64)
+        unreviewed = doubts[~reviewed].sum() / max(1e-12, doubts.sum())
         corrected = (site.data.labels_before_review != site.data.raw.labels).mean()
         wrong_share = max(0, min(judgement.wrong_share * unreviewed, judgement.wrong_share - corrected))
         if audited:  # it is evidence for what the chances expect, as far as it found as much

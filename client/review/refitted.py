@@ -49,4 +49,4 @@ class Refitted:
                 likeliest = np.where(chances.argmax(1) == labels, logits.argmax(1).numpy(), chances.argmax(1))
                 parts.append((chances[np.arange(len(labels)), labels], likeliest, sureness_of(logits.numpy())))
         chances, predicted, sureness = map(np.concatenate, zip(*parts, strict=True))
-        return replace(judgement, chances=chances, predicted=predicted, sureness=sureness)
+        return replace(judgement, informed_chances=chances, predicted=predicted, sureness=sureness)
