@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -14,7 +15,9 @@ import torch
 
 import fedlnl
 from client.review import label_issues
+from common.data.rows import Rows, Store
 from common.files import read_json
+from common.models.features import Extractor
 from common.models.saved_model import SavedModel
 from fedlnl import preparation
 from fedlnl.config.resolve import resolve_settings
@@ -27,14 +30,37 @@ _PLAIN = "federation.train_alone=false", "runtime.workers=0", "threads=1"
 
 _encoder = cache(preparation.describe_backbone), cache(preparation.fetch_backbone)
 
+_feature_extractor = preparation.feature_extractor
+
+
+class _KeptFeatures:
+    """Stands in for a frozen encoder. A case's rows are the same in every run, so their features are too."""
+
+    def __init__(self) -> None:
+        self._stores: dict[str, Store] = {}
+        self._extractor: Extractor | None = None
+
+    def __call__(self, *arguments: Any) -> "_KeptFeatures | None":
+        self._extractor = self._extractor or _feature_extractor(*arguments)
+        return self if self._extractor else None
+
+    def features_of(self, rows: Rows, owner: str) -> Rows:
+        if owner not in self._stores:
+            self._stores[owner] = self._extractor.features_of(rows, owner).store
+        return replace(rows, store=self._stores[owner], file=None)
+
+    def report(self) -> None:
+        pass
+
 
 @contextmanager
-def _for_its_summary_only() -> Iterator[None]:
+def _for_its_summary_only(features: _KeptFeatures) -> Iterator[None]:
     """Half of a short run goes into loading its encoder, and into files that nobody will read."""
     with ExitStack() as stack:
         for owner, name in ((label_issues, "write_site_page"), (SavedModel, "save"), (CheckpointFolder, "save")):
             stack.enter_context(mock.patch.object(owner, name))
         stack.enter_context(mock.patch.multiple(preparation, describe_backbone=_encoder[0], fetch_backbone=_encoder[1]))
+        stack.enter_context(mock.patch.object(preparation, "feature_extractor", features))
         yield
 
 
@@ -45,6 +71,7 @@ class Case:
     folder: Path
     out: Path
     words: tuple[str, ...] = ()
+    features: _KeptFeatures = field(default_factory=_KeptFeatures)
 
     @cached_property
     def config(self) -> Path:
@@ -79,7 +106,7 @@ class Case:
             own[["id", "corrected_label"]].to_csv(path := self.out / f"corrections-{site}.csv", index=False)
             words.append(f"data.corrections.{site}={path}")
         shutil.rmtree(run, ignore_errors=True)
-        with _for_its_summary_only():
+        with _for_its_summary_only(self.features):
             fedlnl.train(*_PLAIN, *self.words, *words, seed=seed, config=self.config, out=run, progress=False)
         (run / "summary.json").replace(kept := run.with_name(f"{run.name}.json"))
         shutil.rmtree(run)
