@@ -109,7 +109,9 @@ class TextKind(TableKind):
         """Beside other columns, the head is the model that those would get alone."""
         encoding, classes = self.encoding(DataSettings(name=self.name, columns=data["columns"])), len(data["classes"])
         features = _ENCODER_FEATURES * len(encoding.texts)
-        head, train, is_solved = "linear", pace_of_a_head(classes), rows <= _MOST_ROWS_SOLVED
+        # Each of few classes gets a large part of the gradient, and bears being held back more.
+        train = pace_of_a_head(classes) | {"weight_decay": round(max(0.5 / classes, 0.01), 3)}
+        head, is_solved = "linear", rows <= _MOST_ROWS_SOLVED
         if table := _TABLE.spline_features(_table_part(encoding)):
             alone, train, is_solved = _TABLE.draft_model(rows, data)
             head, features = alone["name"], features + table.shape[0]
