@@ -51,6 +51,10 @@ def write_site_results(visit: Visit) -> RecordDict:
     card, tally = score_site(visit, outputs, positive)
     estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}
     counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}
+    is_refitted = refit is not None and refit.includes(site.name)
+    chances = judgement.informed_chances if is_refitted and review.corrected else None
+    left = {} if chances is None else {"expected_left": round(float((1 - chances)[~site.data.reviewed].sum()))}
+    refit_rows = {"refit_rows": len(site.sample.trusted) if is_refitted else 0}
     findings = {
         "site": site.name,
         "method": visit.job.method.name,
@@ -58,9 +62,7 @@ def write_site_results(visit: Visit) -> RecordDict:
         "rows": len(site.data.ids),
         **estimate,
         "audit": audited,
-        "reviews": counts | {"refit_rows": len(site.sample.trusted) if refit and refit.includes(site.name) else 0}
-        if review.decisions
-        else None,
+        "reviews": counts | refit_rows | left if review.decisions else None,
         "warnings": warnings,
         "positive_class": None if positive is None else site.classes[positive],
         "unseen": outputs.unseen,
@@ -69,7 +71,7 @@ def write_site_results(visit: Visit) -> RecordDict:
     }
     write_site_report(site.out, findings)
     arrays = {name: torch.from_numpy(each).int() for name, each in tally._asdict().items()}
-    values = estimate | counts | {"skipped": len(review.skipped), "unseen": outputs.unseen}
+    values = estimate | counts | left | {"skipped": len(review.skipped), "unseen": outputs.unseen}
     reply = pack(values, **({TALLY: arrays} if tally.rows >= FEWEST_ROWS else {}))
     if sums:
         reply[AUDIT] = ConfigRecord(sums._asdict())

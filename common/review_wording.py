@@ -14,7 +14,7 @@ QUEUES = (
     "the data. Spend half of your reviews on each of the first two."
 )
 _NO_AUDIT = (
-    "Without an audit, nobody knows how many wrong labels remain: reviewing or excluding the suspects hides the "
+    "Only an audit can measure how many wrong labels remain: correcting or excluding the suspects hides the "
     "others. The first 100 rows of audit.csv tell the share within 10 points, and 400 within 5."
 )
 _NO_REFIT = (
@@ -36,13 +36,22 @@ def review_lines(figures: Figures, rows: int) -> list[str]:
         return [QUEUES]
     lines = ["Corrections: {corrected:,} changed, {confirmed:,} confirmed, {excluded:,} excluded.".format(**reviews)]
     lines += _change(figures, reviews)
-    lines += _audit(audit, rows, bool(reviews["refit_rows"])) if audit else [_NO_AUDIT]
+    lines += _audit(audit, rows, bool(reviews["refit_rows"])) if audit else [*_guess(reviews), _NO_AUDIT]
     return lines + ([_ADVICE[reviews["more_would_teach"]]] if "more_would_teach" in reviews else [])
 
 
 def left_sentence(audit: Figures) -> str:
     low, high = audit["wrong_left_range"]
     return f"By the audit, wrong labels that remain: about {audit['wrong_left']:,} ({low:,} to {high:,})."
+
+
+def _guess(reviews: Figures) -> list[str]:
+    left = reviews.get("expected_left")
+    return (
+        []
+        if left is None
+        else [f"Where labels were corrected, the reviews suggest that at least {left:,} more are wrong."]
+    )
 
 
 def _change(figures: Figures, reviews: Figures) -> list[str]:

@@ -22,7 +22,7 @@ from common.scores.card import FIGURES, Card, score_tally
 from common.scores.tally import ScoreTally
 from common.settings import Settings
 from common.work import Reminder, progress_logger
-from server.reviews import audit_in
+from server.reviews import review_totals
 from server.roster import Member, Roster
 from server.send import Send, fault_in
 from server.task import Task
@@ -142,7 +142,7 @@ class Delivery:
         scores = {key: earlier[key] for key in NO_SCORES} if earlier["scored_rows"] else None
         scores = scores or self._scores.take_in(member, reply.content)
         totals[member.name] = _totals(member, values_in(reply.content)) | scores
-        totals[member.name]["audit_sums"] = audit_in(member, reply.content)
+        totals[member.name] |= review_totals(member, reply.content)
 
     def _hand_over(self, members: Iterable[Member], timeout: float | None) -> Iterator[tuple[Member, Message]]:
         if self.warnings:  # Flower's count_bytes raises on an empty string

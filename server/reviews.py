@@ -9,7 +9,7 @@ from common.errors import short_list
 from common.noise import audit
 from common.noise.audit import FEWEST_ROWS, AuditSums
 from common.protocol.messages import AUDIT, values_in
-from common.protocol.statistics import LARGEST
+from common.protocol.statistics import LARGEST, ReplyForm
 from common.refit.result import Refit
 from server.roster import Member
 
@@ -20,7 +20,14 @@ _CLEAR_GAIN = 3.0
 _ROWS_TO_TELL = 100
 
 
-def audit_in(member: Member, reply: RecordDict) -> list[float] | None:
+def review_totals(member: Member, reply: RecordDict) -> Record:
+    """Return what only a site with reviews sends at the end."""
+    is_counted = not ReplyForm(counts=("expected_left",)).fault(reply, member.all_rows)
+    left = {"expected_left": values_in(reply)["expected_left"]} if is_counted else {}
+    return left | {"audit_sums": _audit_in(member, reply)}
+
+
+def _audit_in(member: Member, reply: RecordDict) -> list[float] | None:
     """Return a site's sums, unless it has sent none that could be true."""
     values = values_in(reply, AUDIT)
     numbers = [values.get(name) for name in AuditSums._fields]
@@ -53,9 +60,11 @@ def review_summary(sites: Mapping[str, Record], audited: Record | None, refit: R
     if not any(counts.values()):
         return None
     rows, before = int(refit.rows) if refit else 0, refit.accuracy_before if refit else None
+    left = [site["expected_left"] for site in sites.values() if "expected_left" in site]
     has_taught = (refit and refit.pattern_gain > _CLEAR_GAIN) or ((audited or {}).get("refit_gain_range") or [0])[0] > 0
     return counts | {
         "refit_rows": rows,
+        "expected_left": sum(left) if left else None,
         "accuracy_before_refit": None if before is None or before.isnan() else float(before),
         "more_would_teach": True if has_taught else None if rows < _ROWS_TO_TELL else False,
     }

@@ -57,6 +57,18 @@ def test_a_few_reviews_mend_errors_that_follow_the_data_and_the_audit_measures_t
     assert not list(run.folder.rglob("refit-*"))
 
 
+def test_reviewing_the_suspects_alone_does_no_harm_and_does_not_look_finished(tmp_path, misled):
+    config, truth, first = misled
+    ids = {site: queue(first, site, "label_issues.csv")[:40] for site in SITES}
+    run = train_sites(config, tmp_path / "run", *SOLVED, *review(tmp_path, truth, ids))
+    wrong = sum(
+        row["label"] != truth[row["id"]] for site in SITES for row in read_rows(config.with_name(f"{site}.csv"))
+    )
+    assert run.accuracy >= first.accuracy
+    assert 30 < run.summary["reviews"]["expected_left"] < wrong - run.summary["reviews"]["corrected"]
+    assert "Only an audit can measure" in closing_summary(run.summary, run.folder)
+
+
 def test_a_model_that_memorises_random_labels_gets_no_credit_from_the_audit(tmp_path):
     rng = np.random.default_rng(0)
     arrays = {f"x_{split}": rng.normal(size=(size, 60)) for split, size in (("train", 240), ("test", 50))}
