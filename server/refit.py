@@ -26,6 +26,8 @@ _PENALTIES = (100.0, 1.2, 0.3, 0.08, 0.02)
 """Of the label model's weights. With the first, which wins a tie, it hardly looks at the row."""
 _LAYER_PENALTY, _MOST_LAYER_PENALTY = 2, 8.0
 """The first is a multiple of the label model's."""
+_ROWS_FOR_A_WHOLE_STEP = 100
+"""Fewer reviews move the layer only part of the way, as cross-validation on so few rows is itself a guess."""
 _LABEL_MODEL_STEPS, _LAYER_STEPS = 24, 12
 _SITES_AT_ONCE = 20
 
@@ -67,6 +69,7 @@ class RefitQuery:
         ask = partial(self._sums, self.sites, messages.LAST_LAYER, known | {"label_models": label_models}, 1)
         penalties = torch.full((FOLDS + 1,), min(_LAYER_PENALTY * _PENALTIES[best], _MOST_LAYER_PENALTY))
         changes = search(ask, penalties, (self._width, self._classes, 1), taught, _LAYER_STEPS).adjustments
+        changes *= min(1, reviewed / _ROWS_FOR_A_WHOLE_STEP)
         before = self._layer.read(messages.tensors_in(request, messages.WEIGHTS))
         return Refit(
             **known,
