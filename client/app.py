@@ -64,7 +64,9 @@ def build_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
 
 def _answer(message: Message, find_site: Callable[[], Site], handler: Handler) -> Message:
     try:
-        site = find_site().with_audit_aside if messages.SET_ASIDE in message.content else find_site()
+        site = find_site()
+        if told := values_in(message.content, messages.SET_ASIDE):
+            site = site.with_reviews_withheld if told.get("reviews") else site.with_audit_aside
         with using_threads(site.threads):
             content = handler(site, message.content)
         if weighting := values_in(message.content, messages.WEIGHTING):

@@ -47,6 +47,10 @@ class Site:
         return replace(self, data=self.sample.set_aside())
 
     @cached_property
+    def with_reviews_withheld(self) -> Self:
+        return replace(self, data=self.with_audit_aside.sample.withhold())
+
+    @cached_property
     def rows(self) -> Rows:
         """Return the rows that the site trains on."""
         return self.data.train

@@ -15,6 +15,7 @@ from common.data.reading import Reading
 from common.devices import seeded
 from common.errors import InputError
 from common.files import write_text
+from common.models.architectures import OWN_ARCHITECTURES
 from common.models.classifier import Classifier, starting_from
 from common.models.last_layer import LastLayer, NoLastLayer
 from common.models.saved_model import SavedModel
@@ -66,6 +67,8 @@ class RoundLoop:
         self._folder = CheckpointFolder(out / "checkpoint")
         self._roster = Roster(task, grid, expected)
         self._link = Link(grid, self._roster, Job.of(settings))
+        # A plug-in's model may have no layer to refit, and must then learn its reviews in the rounds.
+        self._link.expects_refit = bool(task.encoding.backbone) or settings.model.name in OWN_ARCHITECTURES
         self._restore()
         if self._checkpoint.rounds > settings.federation.rounds:
             raise InputError(

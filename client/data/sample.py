@@ -71,6 +71,14 @@ class Sample:
         places[self.aside] = 1
         return replace(self.data.take(places.argsort(kind="stable")), set_aside=len(self.aside))
 
+    def withhold(self) -> SiteData:
+        """A model that has trained on the reviews agrees with them, and leaves the refit nothing to see.
+
+        Many reviews are worth more in the rounds, where they reach every layer.
+        """
+        is_few = len(self.trusted) <= MOST_SET_ASIDE * self._trainable
+        return replace(self.data, withheld=self.trusted) if is_few else self.data
+
     def fingerprint(self) -> str:
         return digest(np.flatnonzero(self.data.reviewed).tolist(), len(self.audited))[:8]
 

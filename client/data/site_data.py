@@ -27,6 +27,8 @@ class SiteData:
     uncorrected: np.ndarray | None = None
     set_aside: int = 0
     """So many audited rows, just before the held-out ones, stay out of the rounds."""
+    withheld: np.ndarray | None = None
+    """The places of the rows whose reviews are kept for the refit. In the rounds they count as unreviewed."""
 
     @property
     def labels_before_review(self) -> np.ndarray:
@@ -41,9 +43,21 @@ class SiteData:
     def rows(self) -> Rows:
         return self.raw if self.features is None else self.features
 
+    @cached_property
+    def in_the_rounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels as the rounds see them, and which of those are reviewed."""
+        labels, reviewed = self.raw.labels.copy(), self.reviewed.copy()
+        if self.withheld is not None:
+            labels[self.withheld], reviewed[self.withheld] = self.labels_before_review[self.withheld], False
+        return labels, reviewed
+
+    @property
+    def rows_in_the_rounds(self) -> Rows:
+        return self.rows if self.withheld is None else replace(self.rows, labels=self.in_the_rounds[0])
+
     @property
     def train(self) -> Rows:
-        return self.rows[: len(self.raw) - self.held_out - self.set_aside]
+        return self.rows_in_the_rounds[: len(self.raw) - self.held_out - self.set_aside]
 
     @property
     def holdout(self) -> Rows:

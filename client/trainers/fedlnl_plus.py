@@ -34,16 +34,14 @@ class FedLNLPlusTrainer(Trainer):
             # The corrected loss flattens as the matrix leaves the identity, which would slow training down.
             self.loss_scale = float(arrays["matrix"].diagonal().mean()) ** -0.5
             data, device = visit.site.data, visit.site.device
-            self.reviewed = torch.from_numpy(data.reviewed).to(device) if data.review.decisions else None
+            self.reviewed = torch.from_numpy(data.in_the_rounds[1]).to(device) if data.review.decisions else None
 
     def less_corrected(self, matrix: Tensor) -> Tensor:
         """The matrix is of the labels before any review. The errors that a review has found are no longer there."""
         data = self.visit.site.data
-        if not data.review.corrected:
+        if not data.review.corrected or not data.in_the_rounds[1].any():
             return matrix
-        return torch.from_numpy(
-            matrix_after_review(matrix.numpy(), data.labels_before_review, data.raw.labels, data.reviewed)
-        )
+        return torch.from_numpy(matrix_after_review(matrix.numpy(), data.labels_before_review, *data.in_the_rounds))
 
     def tally_anchors(self, usual_margins: Tensor) -> Tensors:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""

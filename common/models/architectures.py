@@ -92,7 +92,7 @@ def _resnet(name: str, shape: Shape, class_count: int) -> nn.Module:
     return network
 
 
-_OWN = {
+OWN_ARCHITECTURES = {
     "linear": Architecture(_linear),
     "splines": Architecture(_linear, splines=True),
     "mlp": Architecture(_mlp),
@@ -103,7 +103,7 @@ _OWN = {
         for name in ("resnet18", "resnet34", "resnet50")
     },
 }
-ARCHITECTURES = registry(_OWN, MODELS)
+ARCHITECTURES = registry(OWN_ARCHITECTURES, MODELS)
 
 
 def _on_backbone(spec: BackboneSpec, head: Architecture, shape: Shape, class_count: int) -> nn.Module:

@@ -52,7 +52,7 @@ TALLY = "tally"
 AUDIT = "audit"
 REFIT = "refit"
 SET_ASIDE = "set_aside"
-"""A record in every request to a site that is to keep its audited rows out of the rounds."""
+"""A record in every request to a site that is to keep its audited rows, and perhaps its reviews, out of the rounds."""
 
 KEEPS_STATE = "keeps_state"
 """A value in the replies of a site that has saved state, whose last accepted exchange the server must remember."""

@@ -96,6 +96,11 @@ def test_a_list_of_errors_without_confirmations_is_no_sample():
     assert len(sample([*range(6), *range(50, 70)], wrong=range(50, 60)).trusted) == 26
 
 
+def test_the_rounds_see_many_reviews_and_not_a_few():
+    few, many = (sample(range(50, 50 + rows), wrong=range(50, 55)).withhold() for rows in (20, 30))
+    assert (few.raw.labels.sum(), few.train.labels.sum(), many.train.labels.sum()) == (5, 0, 5)
+
+
 def test_the_rounds_do_without_the_audited_rows_but_keep_most_rows():
     whole = sample(range(100), held_out=20)
     aside = whole.set_aside()
