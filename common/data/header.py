@@ -31,7 +31,7 @@ _USUAL_NAMES = frozenset(
     )
 )
 _COMPARED_ROWS, _COMPARED_COLUMNS, _FEW_ROWS = 2_000, 60, 5
-_WORDS_OF_PROSE = 4
+_WORDS_OF_PROSE, _LONG_SERIES = 4, 6
 
 
 def names_in(cells: Sequence[str], names: frozenset[str] | set[str]) -> int:
@@ -63,12 +63,18 @@ def is_record(header: Sequence[str], body: pd.DataFrame, wanted: set[str]) -> bo
     if ((expected | np.array([key in _USUAL_NAMES for key in keys], bool)) & is_word & ~recurs).any():
         return False
     votes = np.array([_vote(cell, value, cells) for (cell, cells), value in zip(pairs, values, strict=True)])
-    steps = np.diff(values[~is_word])
-    if (steps.size > 1 or steps.tolist() == [1]) and steps[0] and np.allclose(steps, steps[0]):
+    if _are_a_series(values[~is_word]):
         # Columns may be named by their places, by years or by wavelengths, so such numbers have one vote at most.
         is_usual = (votes[~is_word] == 1).all() and recurs.any() and -1 not in votes
         votes = np.append(votes[is_word], int(is_usual))
     return bool(1 in votes and votes.sum() >= int(expected.any()))
+
+
+def _are_a_series(values: np.ndarray) -> bool:
+    """Whether they go in even steps, or in one direction for too long to be chance."""
+    steps = np.diff(values)
+    is_even = steps.tolist() == [1] or (steps.size > 1 and np.allclose(steps, steps[0]))
+    return bool((is_even or steps.size >= _LONG_SERIES) and abs(np.sign(steps).sum()) == steps.size)
 
 
 def _vote(cell: str, value: float, column: pd.Series) -> int:

@@ -1,5 +1,6 @@
 """From a file's records to a table: titles and repeated headers go, and the columns get their names."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from common.data.typed_cells import MARKS
 from common.errors import InputError, count, short_list
 
 _PADDING = '\ufeff" '
+_TOTAL = re.compile(r"((grand )?totale?s?|sum(me)?|gesamt|totaal|合计|合計):?", re.IGNORECASE)
 _CHUNK_CELLS = 2**18
 _SEPARATOR_ADVICE = "Put a cell that holds the separator in quotation marks, or name the extra column."
 _SPACES_ADVICE = "No separator but spaces was found. Quote cells that hold spaces and fill empty ones, or save as CSV."
@@ -58,8 +60,15 @@ def below_header(
             f"{source}: the header comes again in {count(len(repeats), 'row')}, which are left out (row "
             f"{short_list(repeats)}). That is right for files that were joined."
         )
+    if len(table) > 1 and _ends_in_totals(table.cells):
+        warnings.append(f"{table.where(len(table) - 1)} looks like a row of totals. If it is one, delete it.")
     problems = [*table.problems, *(Problem("warning", "header", message) for message in warnings)]
     return _named(replace(table, problems=problems), marks, header)
+
+
+def _ends_in_totals(cells: pd.DataFrame) -> bool:
+    name, first = next(((name, text) for name, text in cells.iloc[-1].items() if text), ("", ""))
+    return bool(_TOTAL.fullmatch(first)) and (cells[name] == first).sum() == 1
 
 
 def with_header(source: str, header: list[str], records: Iterator[Record]) -> Table:

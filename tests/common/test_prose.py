@@ -28,7 +28,7 @@ HAN = ["手机", "电脑", "包裹", "发票", "屏幕", "订单", "账户", "�
     "cells",
     [
         combine("{} broke after {} arrived", THINGS, THINGS),
-        combine("where is my {}?", THINGS[:4]),
+        combine("where is my {}?", THINGS),
         combine("The customer says that the {} stopped working last week", THINGS[:3]),
         combine("{}坏了而且{}也不能用", HAN, HAN),
         combine("{}が壊れて{}も使えません", HAN, HAN),
@@ -40,8 +40,14 @@ def test_prose_is_drafted_as_text_and_no_word_of_it_is_profiled(tmp_path, cells)
     assert draft_columns([profile], Draft({})) == {"x": "text"}
 
 
-def test_categories_of_several_words_stay_categories(tmp_path):
-    answers = ["Neither agree nor disagree", "Some college, no degree", "Married, spouse absent"]
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["Neither agree nor disagree", "Some college, no degree", "Married, spouse absent"],
+        ["I agree with it", "I do not agree", "I would rather not say"],
+    ],
+)
+def test_categories_of_several_words_stay_categories(tmp_path, answers):
     profile = describe(tmp_path, x=answers * 20, label=["a", "b"] * 30)
     assert draft_columns([profile], Draft({}))["x"] == sorted(answers)
 

@@ -104,7 +104,9 @@ def test_sites_that_write_codes_differently_share_one_list():
     assert (len(data["columns"]["zip"]), '"01067" = "1067.0"' in notes) == (2, True)
 
 
-@pytest.mark.parametrize(("classes", "names"), [(["no", "yes"], "pq"), (["elm", "oak"], "p"), ([0, 1], ["label2"])])
+@pytest.mark.parametrize(
+    ("classes", "names"), [(["no", "yes"], ["dr_p", "dr_q"]), (["elm", "oak"], "p"), ([0, 1], ["label2"])]
+)
 def test_other_raters_labels_are_left_out(classes, names):
     random = np.random.default_rng(2)
     label = random.choice(classes, ROWS)

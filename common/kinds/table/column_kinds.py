@@ -58,7 +58,8 @@ def _repeat(cells: pd.Series) -> bool:
 
 def _are_codes(words: str, sample: pd.Series, is_number: np.ndarray) -> bool:
     """Whether digits stand for kinds of things, as in 038.9, V45.1 or a postcode."""
-    if CODE_NAME.search(words) or sample[~is_number].str.fullmatch(r"[A-Z]\d{2,}(\.\d+)?").sum() > 1:
+    is_named = CODE_NAME.search(words) and not sample.str.match(r"-\d*\.|.*\.\d{4}").any()  # dx may be a distance
+    if is_named or sample[~is_number].str.fullmatch(r"[A-Z]\d{2,}(\.\d+)?").sum() > 1:
         return True
     if not sample.str.match(r"0\d").any():
         return False

@@ -10,8 +10,10 @@ from common.kinds.table.categories import merged, shared_spellings
 
 _LEFT_OUT = {
     "labels": "class names, as other raters' labels do. If new rows will have it too, add it to data.columns",
-    "identifier": "an identifier. If it ties rows together, as a patient does, name it in data.group",
-    "text": f"neither prose nor categories that {FEWEST_ROWS_SHOWN} people share, as with names or rare codes",
+    "identifier": "an identifier or row numbers. If it ties rows together, as a patient does, name it in data.group. "
+    "If it is a feature, add it to data.columns",
+    "text": f"neither prose nor categories that {FEWEST_ROWS_SHOWN} people share, as with names or rare codes. "
+    "If it is text, add it to data.columns as `text`",
     "empty": "no values",
 }
 
@@ -25,6 +27,7 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
         draft.notes.append(f'"{name}" ties rows together, as a patient does. So it is left out of the features.')
     features: dict[str, Any] = {}
     kept: list[tuple[str, ColumnProfile]] = []
+    only_text = _only_text(list(by_site.values()))
     for key, name in sorted(names.items()):
         columns = {site: own[key] for site, own in by_site.items() if key in own}
         if key in groups:
@@ -33,6 +36,11 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
             draft.notes.append(
                 f'"{name}" is left out, as {short_list(lacking)} lacks it. If it has another name there, add it to '
                 "data.columns and map it in data.column_names."
+            )
+        elif key == only_text:
+            features[name] = "text"
+            draft.notes.append(
+                f'"{name}" does not look like prose, but is taken as text, as nothing else is a feature.'
             )
         elif (kind := _merge_column(name, columns, draft.notes)) is not None:
             features[name] = kind
@@ -50,6 +58,15 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
         )
     _draft_reading([column for _, column in kept], draft)
     return features
+
+
+def _only_text(sites: Sequence[Mapping[str, ColumnProfile]]) -> str | None:
+    """Return the one column that there is to learn from, if it fits no kind. Titles and keywords look like names."""
+    left = [
+        (key, each) for own in sites for key, each in own.items() if each.kind in ("number", "date", "category", "text")
+    ]
+    fit_no_kind = all(each.kind == "text" and not (each.words or each.are_codes) for _, each in left)
+    return left[0][0] if fit_no_kind and len(dict(left)) == 1 and len(left) == len(sites) else None
 
 
 def _merge_column(name: str, by_site: Mapping[str, ColumnProfile], notes: list[str]) -> str | list[str] | None:

@@ -143,6 +143,7 @@ class TableKind(ArrayKind, FileKind):
         else:
             raise InputError("This model was trained on a table. Give a data frame, or a table with the same columns.")
         finder = ColumnFinder(table, {}, problems := Problems())
+        problems.found += table.problems
         rows = self.rows_of(finder, encoding, reading)
         problems.raise_first()
         for problem in problems.found:

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from common.data import numbers
+from common.data.profile import FEWEST_ROWS_SHOWN
 from common.data.table_files import Table
 from common.kinds.table.dates import are_dates, parse_dates
 from common.kinds.table.identifiers import (
     CODE_NAME,
+    FULL_NAME,
     ID_NAME,
     MEASURE_NAME,
     PERSON_NAME,
     RATER_NAME,
     are_many,
+    look_personal,
     spaced,
     whole_numbers,
 )
@@ -43,7 +46,7 @@ class Sign(IntEnum):
 def find_people(table: Table, names: Sequence[str]) -> list[str]:
     """Return the columns whose values repeat because a person has several rows, the likeliest first."""
     filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
-    repeating = {name: present for name, present in filled if are_many(present) and not present.is_unique}
+    repeating = {name: present for name, present in filled if FEWEST_ROWS_SHOWN <= present.nunique() < len(present)}
     others = cache(lambda: {name: pd.factorize(table.cells[name])[0] for name in names[:_MOST_TRAITS_TRIED]})
     signs = {name: sign for name, present in repeating.items() if (sign := _sign(name, present, others))}
     if not signs:
@@ -78,8 +81,10 @@ def _sign(name: str, present: pd.Series, others: Callable[[], dict[str, np.ndarr
     """`others` gives the columns that may hold traits, with each value as a number."""
     words, (codes, values) = spaced(name), pd.factorize(present)
     distinct, rows_each = pd.Series(values), np.bincount(codes)
-    if PERSON_NAME.fullmatch(words):
-        return Sign.PERSON_NAME
+    if not are_many(present):
+        return _sign_of_a_few(words, distinct) if 2 <= rows_each.mean() <= _MOST_ROWS_EACH else None
+    if PERSON_NAME.fullmatch(words):  # but a subject may be a message's, which is longer than a name
+        return Sign.PERSON_NAME if prose_words(words, present) < 3 else None
     if rows_each.mean() > _MOST_ROWS_EACH or RATER_NAME.fullmatch(words):
         return None
     if ID_NAME.fullmatch(words):
@@ -92,6 +97,8 @@ def _sign(name: str, present: pd.Series, others: Callable[[], dict[str, np.ndarr
     if (whole := whole_numbers(distinct)) is not None:
         if _are_serial_numbers(whole, rows_each, is_together):
             return Sign.FORM
+        if not (is_together or _is_dense(whole) or whole.min() >= 1000):  # a car's power settles its doors too
+            return None
     elif numbers.are_numbers(distinct).mean() > 0.5 or prose_words(words, present):
         return None
     elif _are_serial_codes(distinct) or are_addresses(words, distinct):
@@ -102,8 +109,21 @@ def _sign(name: str, present: pd.Series, others: Callable[[], dict[str, np.ndarr
     )
     traits = sum(_is_trait(places, each[rows]) for other, each in others().items() if other != name)
     # A town settles its region and its size too, so plain words need more than numbers, codes and full names do.
-    is_plain = not distinct.str.contains(r"\d|^[A-ZÀ-Þ]\S+ [A-ZÀ-Þ]").all()
+    is_plain = not distinct.str.contains(rf"\d|{FULL_NAME}").all()
     return Sign.TRAITS if (traits and is_together) or (traits > 1 and not is_plain) else None
+
+
+def _sign_of_a_few(words: str, distinct: pd.Series) -> Sign | None:
+    """A small site's people are as few as categories, and one may have most rows. Only plain signs count then."""
+    if PERSON_NAME.fullmatch(words) and look_personal(words, distinct):
+        return Sign.PERSON_NAME
+    if _BIRTH_NAME.search(words) and are_dates(distinct):
+        return Sign.BIRTHDAYS
+    # FY2024 is a year.
+    is_serial = distinct.str.fullmatch(r"[A-Za-z]{1,4}[-_]?(?!(?:19|20)\d\d$)\d{4,}").all() and _are_serial_codes(
+        distinct
+    )
+    return Sign.FORM if is_serial and not CODE_NAME.search(words) and not MEASURE_NAME.search(words) else None
 
 
 def _are_birthdays(distinct: pd.Series) -> bool:

@@ -15,11 +15,14 @@ from common.data.table_files import Table
 from common.errors import InputError, short_list
 from common.kinds.table.column_kinds import describe_column
 from common.kinds.table.dates import are_dates, parse_dates
-from common.kinds.table.identifiers import ID_NAME, is_identifier, spaced
+from common.kinds.table.identifiers import ID_NAME, PERSON_NAME, is_identifier, spaced
 from common.kinds.table.marks import decimal_marks, written_cells
 from common.kinds.table.people import find_people, is_personal, once_for_each, people_of
 from common.kinds.table.prose import prose_words
 from common.kinds.table.raters import other_labels
+
+_TOO_MANY_FOR_CHANCE = 50
+"""In fewer rows, a count or a measurement may happen to rise as row numbers do."""
 
 
 def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
@@ -37,9 +40,10 @@ def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
     notes: list[str] = []
     for name in features:
         cells = table.cells[name]
+        may_count_rows = len(features) > 1 and (name == table.cells.columns[0] or len(table) >= _TOO_MANY_FOR_CHANCE)
         if name in raters:
             columns[name] = ColumnProfile(kind="labels")
-        elif name in (*keys, *personal) or (is_identifier(name, cells) and not _is_prose(name, cells)):
+        elif name in (*keys, *personal) or (is_identifier(name, cells, may_count_rows) and not _is_prose(name, cells)):
             columns[name] = ColumnProfile(kind="identifier")
         else:
             columns[name] = describe_column(name, cells, once_for_each(people, cells), notes)
@@ -107,8 +111,17 @@ def _guess_label(table: Table, names: list[str]) -> str:
             return name
     for name in few:
         cells = table.cells[name]
-        if not (find_people(table, [name]) or _is_prose(name, cells) or are_dates(cells)):
+        if _is_prose(name, cells) or are_dates(cells):
+            continue
+        is_named = PERSON_NAME.fullmatch(spaced(name)) or ID_NAME.fullmatch(spaced(name))
+        # Numbered classes in a sorted file look just like numbered people.
+        if not find_people(table, [name]) or (not is_named and cells.str.len().max() <= 2):
             return name
+        if not (is_named and cells.str.contains(r"\d").any()):
+            raise InputError(
+                f'{table.source}: "{name}" may hold the labels, or people with several rows each. Name the label\'s '
+                "column with --label."
+            )
     raise InputError(f"No column of {table.source} looks like a label. Name it with --label.")
 
 

@@ -10,6 +10,8 @@ from common.data.profile import FEWEST_ROWS_SHOWN
 _SAMPLE_CELLS, _SAMPLE_CHARACTERS = 500, 2000
 _PHRASE, _SENTENCE, _LONGEST_ADDRESS = 3, 7, 14
 """Lengths, in words."""
+_MOST_ANSWERS = 7
+"""A questionnaire offers no more, though its answers may be worded as speech."""
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts without spaces, such as Chinese, Japanese and Thai. Two characters count as a word."""
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|\w[^\s{_UNSPACED}]*")
@@ -29,11 +31,11 @@ def prose_words(name: str, present: pd.Series) -> int:
     sample, lettered, length = _read(present)
     if 2 * len(lettered) <= length * len(sample):
         return 0
-    is_spoken = _in_most(_SPOKEN, sample)
     is_named = bool(_PROSE_NAME.search(name)) and not _PERSONAL_NAME.search(name)
     counts = present.value_counts()
-    are_repeated = 2 * counts[counts >= FEWEST_ROWS_SHOWN].sum() >= len(present)  # categories, or else templates
-    if is_spoken or is_named:
+    are_answers = len(counts) <= min(_MOST_ANSWERS, len(present) / 3)
+    are_repeated = are_answers or 2 * counts[counts >= FEWEST_ROWS_SHOWN].sum() >= len(present)  # or else templates
+    if is_named or (_in_most(_SPOKEN, sample) and not are_answers):
         is_prose = length >= (_PHRASE if are_repeated else _PHRASE / 2)
     else:
         are_names = (length < 5 and _capitalised(lettered) > 0.7) or (length < 7 and _PERSONAL_NAME.search(name))

@@ -39,24 +39,20 @@ _SLIGHT, _CLOSE = 0.1, 0.5
 def other_labels(table: Table, label: str, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return the columns that hold labels, and those that may.
 
-    Any feature can be yes or no, 0 or 1. With such classes it takes a telling name, or several columns that agree.
+    Any feature can be yes or no, 0 or 1. With such classes it takes a telling name.
     """
     labels = _values(table.cells[label])
     classes = set(labels.dropna())
     agreement = {name: _agreement(table.cells[name], labels, classes) for name in names}
     are_digits = numbers.are_numbers(pd.Series(sorted(classes), dtype="str")).all()
     are_common = are_digits or classes <= _COMMON_ANSWERS
-    close = [name for name in names if agreement[name] >= _CLOSE]
     found = [
         name
         for name in names
         if agreement[name] >= _SLIGHT
-        if not are_common
-        or _LABEL_NAME.search(spaced(name))
-        or spaced(name).rstrip("0123456789 ") == spaced(label)
-        or (name in close and len(close) > 1 and not are_digits)
+        if not are_common or _LABEL_NAME.search(spaced(name)) or spaced(name).rstrip("0123456789 ") == spaced(label)
     ]
-    return found, [name for name in close if name not in found]
+    return found, [name for name in names if agreement[name] >= _CLOSE and name not in found]
 
 
 def _values(cells: pd.Series) -> pd.Series:
