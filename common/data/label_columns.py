@@ -15,8 +15,9 @@ _NO_CLASS = "unlabeled"  # Roboflow's column for the images without a class
 
 
 def usual_label_column(table: Table, files: str | None) -> str | None:
-    others = [str(name) for name in table.cells.columns if name != files]
-    return next((name for wanted in _USUAL_NAMES for name in others if fold_column(name) == wanted), None)
+    others = {fold_column(name): str(name) for name in table.cells.columns if name != files}
+    is_place = "x" in others  # beside x, y is where a box or a landmark lies
+    return next((others[name] for name in _USUAL_NAMES if name in others and not (name == "y" and is_place)), None)
 
 
 def manifest_label_column(table: Table, files: str | None) -> str:

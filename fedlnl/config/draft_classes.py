@@ -23,6 +23,11 @@ def draft_classes(sites: Sequence[Profile], test: Profile | None, draft: Draft) 
             f'The data has fewer than two classes, as "{blank[0]}" is taken as a missing label. If it is a class, '
             "give it another name, or list the classes in data.classes."
         )
+    if len(classes) == 1 and not sites[0].label_column:
+        raise InputError(
+            f'The data has fewer than two classes: its only class folder is "{classes[0]}". If a table holds the '
+            "labels, give its path. Otherwise add the other sites, or name all the classes in data.classes."
+        )
     check_classes(classes, "The data")
     draft.notes += [*_sites_notes(everyone, classes), *_classes_notes(totals)]
 

@@ -50,6 +50,19 @@ def read_as_drafted(path, rows=6, **options):
     return labelled.ids, warnings
 
 
+def test_a_table_of_boxes_leaves_the_labels_to_the_folders(tmp_path):
+    put(tmp_path, "{label}/{n}.png")
+    boxes = [[f"{label}/{n}.png", n, n % 3, 4, 5] for n, label in enumerate(TREES)]
+    write_table(tmp_path / "boxes.csv", [["file", "x", "y", "w", "h"], *boxes])
+    assert "boxes.csv is ignored" in read_as_drafted(tmp_path)[1]["unread_table"]
+
+
+def test_a_lone_folder_of_images_asks_for_their_table(tmp_path):
+    put(tmp_path, "scans/{n}.png")
+    with pytest.raises(InputError, match=r'only class folder is "scans"\. If a table holds the labels, give its path'):
+        draft_data([describe(tmp_path, Reading())])
+
+
 @pytest.mark.parametrize(
     "parts",
     [

@@ -82,6 +82,11 @@ def test_a_small_sites_few_people_are_not_named(tmp_path, name, keys):
     assert keys[0] not in (tmp_path / "profile.yaml").read_text()
 
 
+def test_the_label_spelled_out_is_no_feature(tmp_path):
+    columns = {"crp": CRP, "colour": np.where(ROW % 2, "red", "blue"), "label": ROW % 2, "label_text": LABEL}
+    assert list(drafted(tmp_path, columns)["columns"]) == ["colour", "crp"]
+
+
 def test_a_tiny_site_does_not_turn_categories_into_text(tmp_path):
     schools = np.resize(["Some college but no degree", "Left school at sixteen", "Bachelor of arts"], ROWS)
     columns = {"school": schools, "crp": CRP, "label": LABEL}
@@ -114,3 +119,8 @@ def test_predict_names_the_rows_that_it_leaves_out(tmp_path, caplog):
     (tmp_path / "new.csv").write_text("crp,label\n4.5,no\ncrp,label\n5.5,no\n")
     assert len(fedlnl.load(tmp_path / "run").predict(tmp_path / "new.csv")) == 2
     assert "the header comes again in 1 row" in caplog.text
+
+
+def test_ids_and_labels_alone_may_be_a_list_of_files(tmp_path):
+    with pytest.raises(InputError, match="If the table lists files, give their folder"):
+        drafted(tmp_path, {"id": ROW, "label": LABEL})

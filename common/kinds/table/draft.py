@@ -49,7 +49,7 @@ def draft_columns(sites: Sequence[Profile], draft: Draft) -> dict[str, Any]:
         reasons = "".join(f" {note}" for note in draft.notes[-3:] if "left out" in note)
         raise InputError(
             "The sites share no column of numbers, dates, categories or text. Check that they name their columns "
-            f"alike.{reasons}"
+            f"alike. If the table lists files, give their folder.{reasons}"
         )
     if rare := dict.fromkeys(name for name, each in kept if each.rows_with_hidden_values and features[name] != "text"):
         draft.notes.append(

@@ -52,7 +52,16 @@ def other_labels(table: Table, label: str, names: Sequence[str]) -> tuple[list[s
         if agreement[name] >= _SLIGHT
         if not are_common or _LABEL_NAME.search(spaced(name)) or spaced(name).rstrip("0123456789 ") == spaced(label)
     ]
+    found += [name for name in names if name not in found and _spells_out(name, label, table.cells[name], labels)]
     return found, [name for name in names if agreement[name] >= _CLOSE and name not in found]
+
+
+def _spells_out(name: str, label: str, cells: pd.Series, labels: pd.Series) -> bool:
+    """Whether a column such as label_text holds the label again, in words or as a code."""
+    if not set(spaced(name).split()) & {"label", *spaced(label).split()}:
+        return False
+    pairs = pd.concat([_values(cells), labels], axis=1).dropna().drop_duplicates()
+    return len(pairs) > 1 and bool((pairs.nunique() == len(pairs)).all())
 
 
 def _values(cells: pd.Series) -> pd.Series:
