@@ -19,7 +19,7 @@ from measuring import print_header, print_row
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, log_loss
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import StandardScaler
 
 import fedlnl
 from fedlnl.config.resolve import resolve_settings
@@ -33,7 +33,7 @@ SCORES = ("self_confidence", "normalized_margin")
 def cleanlab_precisions(run: fedlnl.Run, truth: pd.DataFrame) -> list[float]:
     federation = prepare(resolve_settings({}, run.folder / "config.yaml"))
     sites, true = federation.sites, truth.set_index(["site", "id"])["true_label"]
-    features = scale(np.concatenate([data.rows.inputs for data in sites.values()]))
+    features = StandardScaler().fit_transform(np.concatenate([data.rows.inputs for data in sites.values()]))
     given = np.concatenate([data.rows.labels for data in sites.values()])
     wrong = np.array(federation.task.classes)[given] != true[[(s, n) for s in sites for n in sites[s].ids]].to_numpy()
     folds = {"cv": KFold(5, shuffle=True, random_state=0), "method": "predict_proba"}

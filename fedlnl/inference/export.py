@@ -21,7 +21,7 @@ from common.models.backbones import restore_frozen
 from common.models.saved_model import SavedModel
 from common.models.text_features import restore_text_encoder, standalone_tokenizer
 
-_OPSET, _ML_OPSET = 20, 3
+_OPSET = 20
 _TOLERANCE = 1e-3
 _ROWS = "fedlnl/rows"
 
@@ -103,9 +103,6 @@ def _replace_input(model: onnx.ModelProto, front: OnnxInputs) -> None:
     graph.input.extend(front.inputs)
     graph.node.extend(nodes)
     graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in front.constants.items())
-    model.opset_import.extend(
-        helper.make_opsetid(name, _ML_OPSET) for name in {each.domain for each in front.nodes} - {""}
-    )
 
 
 def _add_labels(model: onnx.ModelProto, classes: list[str]) -> None:
