@@ -39,24 +39,29 @@ _SLIGHT, _CLOSE = 0.1, 0.5
 def other_labels(table: Table, label: str, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return the columns that hold labels, and those that may.
 
-    Any feature can be yes or no, 0 or 1. With such classes it takes a telling name, or several columns that agree.
+    Any feature can be yes or no, 0 or 1. With such classes it takes a telling name.
     """
     labels = _values(table.cells[label])
     classes = set(labels.dropna())
     agreement = {name: _agreement(table.cells[name], labels, classes) for name in names}
     are_digits = numbers.are_numbers(pd.Series(sorted(classes), dtype="str")).all()
     are_common = are_digits or classes <= _COMMON_ANSWERS
-    close = [name for name in names if agreement[name] >= _CLOSE]
     found = [
         name
         for name in names
         if agreement[name] >= _SLIGHT
-        if not are_common
-        or _LABEL_NAME.search(spaced(name))
-        or spaced(name).rstrip("0123456789 ") == spaced(label)
-        or (name in close and len(close) > 1 and not are_digits)
+        if not are_common or _LABEL_NAME.search(spaced(name)) or spaced(name).rstrip("0123456789 ") == spaced(label)
     ]
-    return found, [name for name in close if name not in found]
+    found += [name for name in names if name not in found and _spells_out(name, label, table.cells[name], labels)]
+    return found, [name for name in names if agreement[name] >= _CLOSE and name not in found]
+
+
+def _spells_out(name: str, label: str, cells: pd.Series, labels: pd.Series) -> bool:
+    """Whether a column such as label_text holds the label again, in words or as a code."""
+    if not set(spaced(name).split()) & {"label", *spaced(label).split()}:
+        return False
+    pairs = pd.concat([_values(cells), labels], axis=1).dropna().drop_duplicates()
+    return len(pairs) > 1 and bool((pairs.nunique() == len(pairs)).all())
 
 
 def _values(cells: pd.Series) -> pd.Series:
