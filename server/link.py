@@ -26,7 +26,7 @@ class Link:
         self.bytes_down = self.bytes_up = 0
         self.job_id, self.scaling = uuid.uuid4().hex, messages.to_record({})
         """Placeholders, until the loop has the run's identity."""
-        self.expects_refit = False
+        self.withholds_reviews = False
         self._job = ConfigRecord({"json": job.model_dump_json(exclude_unset=True)})
 
     def address(self, requests: Iterable[Message]) -> list[tuple[Member, Message]]:
@@ -47,7 +47,7 @@ class Link:
         for member, request in requests:
             self._stamp(request, place, accepted.get(member.name, (0, 0)), timeout)
             if member.set_aside or member.trusted:
-                request.content[messages.SET_ASIDE] = ConfigRecord({"reviews": self.expects_refit})
+                request.content[messages.SET_ASIDE] = ConfigRecord({"reviews": self.withholds_reviews})
         ids = list(self.grid.push_messages([request for _, request in requests]))
         for (member, request), message_id in zip(requests, ids or [""] * len(requests), strict=True):
             if message_id:

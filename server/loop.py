@@ -68,7 +68,8 @@ class RoundLoop:
         self._roster = Roster(task, grid, expected)
         self._link = Link(grid, self._roster, Job.of(settings))
         # A plug-in's model may have no layer to refit, and must then learn its reviews in the rounds.
-        self._link.expects_refit = bool(task.encoding.backbone) or settings.model.name in OWN_ARCHITECTURES
+        has_layer = bool(task.encoding.backbone) or settings.model.name in OWN_ARCHITECTURES
+        self._link.withholds_reviews = has_layer and not self._strategy.scores_unseen_rows
         self._restore()
         if self._checkpoint.rounds > settings.federation.rounds:
             raise InputError(

@@ -52,12 +52,9 @@ class SiteData:
         return labels, reviewed
 
     @property
-    def rows_in_the_rounds(self) -> Rows:
-        return self.rows if self.withheld is None else replace(self.rows, labels=self.in_the_rounds[0])
-
-    @property
     def train(self) -> Rows:
-        return self.rows_in_the_rounds[: len(self.raw) - self.held_out - self.set_aside]
+        rows = self.rows if self.withheld is None else replace(self.rows, labels=self.in_the_rounds[0])
+        return rows[: len(self.raw) - self.held_out - self.set_aside]
 
     @property
     def holdout(self) -> Rows:

@@ -47,9 +47,7 @@ class SiteRows:
     def _blocks(self, rows: np.ndarray, weights: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield features, labels and folds."""
         site, size = self._visit.site, max(_FEWEST_ROWS_AT_ONCE, _LOGITS_AT_ONCE // weights[..., 0, :].numel())
-        for block, folds in zip(
-            site.data.rows_in_the_rounds[rows].blocks(size), self._folds[rows].split(size), strict=True
-        ):
+        for block, folds in zip(site.data.rows[rows].blocks(size), self._folds[rows].split(size), strict=True):
             features = self._visit.classifier.preprocess(torch.from_numpy(block.inputs).to(site.device))
             yield with_constant(features.cpu()), torch.tensor(block.labels), folds
 

@@ -76,6 +76,8 @@ class Strategy(FlowerStrategy):
     """The default of `federation.rounds`, for a method that is done after so many whatever the data."""
     needs_single_replies: ClassVar[bool] = False
     """Whether it gets each reply, and not only the total. Overriding one of `_HOOKS_FOR_REPLIES` implies it."""
+    scores_unseen_rows: ClassVar[bool] = False
+    """Whether sites judge each row by a fit that left it out. The rounds can then learn from every review."""
 
     state: MethodState
     members: Mapping[str, Member]

@@ -26,6 +26,7 @@ _SITES_AT_ONCE = 20  # a reply holds a hundred gradients
 
 class FedLNLLinearStrategy(Strategy):
     rounds_needed = solver.ROUNDS
+    scores_unseen_rows = True
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)

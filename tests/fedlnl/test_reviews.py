@@ -121,7 +121,7 @@ def test_a_site_that_fails_in_the_refit_is_left_out_of_it_and_named(tmp_path, mi
     run = train_sites(config, tmp_path / "run", *SOLVED, *review(tmp_path, truth, ids := mix(first, 30)))
     assert run.summary["reviews"]["refit_rows"] == len(set(ids["north"]))
     assert any("reviews of south" in warning for warning in run.summary["details"]["warnings"])
-    assert run.accuracy > 0.88
+    assert run.accuracy > first.accuracy + 0.1
 
 
 @pytest.mark.parametrize("rows", [5, 9, 12, 27])
