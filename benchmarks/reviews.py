@@ -23,7 +23,7 @@ from common.files import read_json
 SEEDS = range(3)
 TARGETS = {"photos": (300, 95.5), "scenes": (100, 90), "news": (500, 86), "questions": (240, 79)}
 MOST_HARM = 0.5
-BUDGETS = (30, 100, 300, 1000)
+BUDGETS = (100, 300)
 FILES = {"audit": "audit.csv", "next": "next.csv", "suspects": "label_issues.csv"}
 
 
@@ -66,10 +66,10 @@ def summary(case: Case, seed: int, queue: str, reviews: int) -> dict:
         return read_json(case.first_run(seed) / "summary.json")
     if (path := case.out / f"seed-{seed}-{queue}-{reviews}.json").exists():
         return read_json(path)
-    if queue.startswith("cleanlab"):
+    if queue == "cleanlab":
         rows = by_cleanlab(case, seed)[:reviews]
         # Without its confirmations a review only replaces labels, which is cleanlab's own way.
-        rows = rows if queue == "cleanlab-refit" else rows[rows["given"] != rows["true"]]
+        rows = rows[rows["given"] != rows["true"]]
     else:
         rows = from_queues(case, seed, queue, reviews)
     return case.summary_after(seed, f"{queue}-{reviews}", rows)
@@ -110,12 +110,10 @@ def harm(cases: list[Case]) -> bool:
 def curves(cases: list[Case]) -> bool:
     """Of the first seed only."""
     print_header("Set", "Reviewed", "0", *(f"{each:,}" for each in BUDGETS))
-    names = {"mix": "Audit and next", "cleanlab": "cleanlab's, replaced", "cleanlab-refit": "cleanlab's, refitted"}
+    names = {"mix": "Audit and next", "cleanlab": "cleanlab's ranking"}
     for case in cases:
         for queue, name in names.items():
-            means = (
-                100 * summary(case, 0, queue, each)["accuracy"] for each in (0, *BUDGETS) if each < len(case.truth)
-            )
+            means = (100 * summary(case, 0, queue, each)["accuracy"] for each in (0, *BUDGETS))
             print_row(f"`{case.folder.name}`", name, *(f"{each:.1f}" for each in means))
     return True
 

@@ -19,6 +19,8 @@ MOST_SET_ASIDE = 0.25
 MARGINS = (0.1, 0.05, 0.03, 0.02, 0.01)
 _SURPRISES = 1.5
 """Made-up rows that the doubts got quite wrong, so that a few rows which they all explain do not look certain."""
+_SLOPE_PENALTY = 2.0
+"""In a small audit, one wrong label would otherwise decide how far the doubts are believed."""
 
 
 class AuditSums(NamedTuple):
@@ -59,7 +61,7 @@ def site_sums(
 def _slopes_without_each(wrong: np.ndarray, doubts: np.ndarray) -> np.ndarray:
     """A slope that a row had helped to fit would hide that row's error."""
     x, y, inflation = doubts - doubts.mean(), wrong - wrong.mean(), len(wrong) / (len(wrong) - 1)
-    return ((x @ y - inflation * x * y) / (x @ x - inflation * x * x + 1e-6)).clip(0, 1.5)
+    return ((x @ y - inflation * x * y) / (x @ x - inflation * x * x + _SLOPE_PENALTY)).clip(0, 1.5)
 
 
 def add_up(sites: Iterable[AuditSums]) -> AuditSums:
