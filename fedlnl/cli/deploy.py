@@ -102,8 +102,8 @@ def server(
 
 def site(
     bundle: BundleFolder,
-    data: Annotated[Path, typer.Option(metavar="PATH", help="This site's folder of images, or its table.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[device=… threads=…]")] = None,
+    data: Annotated[Path, typer.Option(metavar="PATH", help="This site's table, or its folder of images or texts.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[device=… threads=… data.encoding=…]")] = None,
     corrections: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="May be repeated, or a folder.")
     ] = None,

@@ -54,6 +54,8 @@ def run_site(
         raise InputError(
             f"A site sets only device, threads and data.encoding. {min(others)} is for the coordinator to set."
         )
+    if encoding := overrides.get("data.encoding"):  # the bundle may name this site's, and the site knows better
+        overrides = overrides | {f"data.site_encodings.{name}": encoding}
     out = out or Path("runs") / name
 
     def load_app() -> App:

@@ -1,6 +1,7 @@
 """The options of `describe`, `init` and `check`, and the trial of a draft on its own data."""
 
 import re
+from functools import partial
 
 import pytest
 from PIL import Image
@@ -11,6 +12,7 @@ from common.errors import InputError
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.deploy.bundle import CONFIG
 from fedlnl.deploy.provision import provision
+from fedlnl.deploy.site import run_site
 from fedlnl.onboarding.check import check_site
 from fedlnl.onboarding.init import write_config, write_profile
 from fedlnl.transport.address import Address
@@ -78,6 +80,17 @@ def test_sites_may_differ_in_their_encoding(tmp_path):
     assert [data.at_site(site).encoding for site, data in shipped.items()] == ["cp1252", "utf-8"]
     german(a, "utf-16")
     assert [check_site(a, settings, None, encoding)["ok"] for encoding in (None, "utf-16")] == [False, True]
+
+
+def test_a_real_site_overrules_the_encoding_in_its_bundle(tmp_path, monkeypatch):
+    a, b = german(tmp_path / "a.csv", "cp1252"), german(tmp_path / "b.csv", "utf-8")
+    command("init", a, b, "--encoding", "cp1252", "--encoding", "b=utf-8", "--out", tmp_path / "d.yaml")
+    provision(tmp_path / "d.yaml", Address("fl.example.org", 8443), [], tmp_path / "bundles", None)
+    monkeypatch.setattr("fedlnl.deploy.site._serve", lambda *_: None)
+    join = partial(run_site, tmp_path / "bundles/b", german(b, "utf-16"), [], out=tmp_path / "out", stay=False)
+    with pytest.raises(InputError, match="UTF-8"):
+        join({})
+    assert join({"data.encoding": "utf-16"}) == tmp_path / "out"
 
 
 def test_the_group_reaches_the_config_under_each_sites_name(tmp_path):
