@@ -37,7 +37,8 @@ def check_loaded(encoder: Encoder, missing: Collection[str], features: Callable[
     """Refuse an encoder whose features depend on weights that its file lacks. The libraries leave those random."""
     if not missing:
         return
-    features().sum().backward()
+    with torch.enable_grad():
+        features().sum().backward()
     unused = {name for name, parameter in encoder.body.named_parameters() if parameter.grad is None}
     encoder.zero_grad()
     if needed := sorted(set(missing) - unused):

@@ -137,9 +137,10 @@ def _explain_unknown(key: str, merged: dict[str, Any]) -> str:
         remedy = " or ".join(f"{group}={taker}" for taker in takers)
         return f"{key} does not apply to {group}={merged[group]['name']}. Leave it out, or choose {remedy}."
     known = [each.removesuffix(".name") for each in flatten(merged)] + ["experiment"]
-    known += [f"data.{each}.{key.split('.', 2)[-1]}" for each in merged["data"] if map_depth(f"data.{each}")]
     last = key.rpartition(".")[2].casefold()
     same_ending = [each for each in known if each.rpartition(".")[2] == last]
+    if entry := name.partition(".")[2]:  # such as data.site.north
+        known += [f"data.{each}.{entry}" for each in merged["data"] if map_depth(f"data.{each}")]
     if group in GROUPS:
         known = [each for each in known if each.startswith(f"{group}.")] or known
     hint = f'Did you mean "{same_ending[0]}"?' if len(same_ending) == 1 else suggest(key, known)
