@@ -22,8 +22,8 @@ from server.totals import Total
 
 logger = logging.getLogger("fedlnl.server")
 
-_PENALTIES = (100.0, 1.2, 0.3, 0.08, 0.02)
-"""Of the label model's weights. With the first, which wins a tie, it hardly looks at the row."""
+_PENALTIES = (1e4, 25.0, 1.2, 0.3, 0.08, 0.02)
+"""Of the label model's weights. The first, which wins a tie, holds the bias too. The second frees mostly that."""
 _LAYER_PENALTY, _MOST_LAYER_PENALTY = 2, 8.0
 """The first is a multiple of the label model's."""
 _ROWS_FOR_A_WHOLE_STEP = 100

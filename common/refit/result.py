@@ -11,7 +11,7 @@ from common.refit.adjustment import Inputs
 from common.seeds import derive_seed
 
 _MOST_WEIGHTS = 250_000
-"""Here a message reaches 30 MB."""
+"""Here a message reaches 36 MB."""
 
 
 def adjusted_width(inputs: int, classes: int) -> int:

@@ -11,7 +11,7 @@ from common.refit.adjustment import Adjustments, Sums
 
 _STEPS_REMEMBERED = 6
 _FACTOR_PENALTY, _BIAS_PENALTY = 4.0, 25.0
-"""Prior precisions. The bias moves every row's class at once, so a few reviews must hardly move it."""
+"""Prior precisions. The bias moves every row's class at once, so it is never held less firmly than the weights."""
 
 
 class Found(NamedTuple):
@@ -28,10 +28,10 @@ def search(
     features, classes, terms = sizes
     ones = Adjustments.of(torch.ones(len(penalties), (features + 1) * classes + terms), features, classes)
 
-    def by_part(weights: Tensor | float, bias: float, factors: Tensor | float) -> Tensor:
+    def by_part(weights: Tensor | float, bias: Tensor | float, factors: Tensor | float) -> Tensor:
         return Adjustments(ones.weights * weights, ones.bias * bias, ones.factors * factors).flat()[:, :, None]
 
-    precisions = by_part(penalties[:, None, None], _BIAS_PENALTY, _FACTOR_PENALTY)
+    precisions = by_part(penalties[:, None, None], penalties[:, None].clamp_min(_BIAS_PENALTY), _FACTOR_PENALTY)
     best = torch.zeros_like(precisions)
     first = ask(best[:, :, 0])
     loss, gradient, held_out = first.loss, first.gradient[:, :, None], first.held_out

@@ -34,6 +34,14 @@ def test_the_search_reaches_each_penaltys_optimum():
     assert slopes.abs().max() < 0.02
 
 
+def test_the_firmest_penalty_keeps_a_lopsided_sample_from_moving_the_bias():
+    inputs, folds = Inputs(torch.zeros(100, 1), torch.zeros(1, 100, 2), torch.zeros(100, 2)), torch.full((100,), FOLDS)
+    targets, penalties = torch.eye(2)[(torch.arange(100) < 60).long()], torch.tensor([1e4, 1.0])
+    found = search(lambda flat: sum_rows(flat, inputs, targets, folds), penalties, (1, 2, 1), 100, 20).adjustments
+    # Ten rows too many pull against the penalty and a curvature of 50.
+    assert found[:, 3].tolist() == pytest.approx([10 / 10_050, 10 / 75], rel=0.02)
+
+
 def classifier(model, networks=1):
     chosen = settings(f"model={model}").model.model_copy(update={"networks": networks})
     return Classifier(chosen, Encoding(input_shape=(8, 8, 3)), 3, torch.device("cpu"), "fp32")
