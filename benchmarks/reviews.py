@@ -12,6 +12,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from measuring import print_header, print_row
 from reviewing import Case, cases_in
 from sklearn.linear_model import LogisticRegression
@@ -23,7 +25,7 @@ from common.files import read_json
 SEEDS = range(3)
 TARGETS = {"photos": (300, 95.5), "scenes": (100, 90), "news": (500, 86), "questions": (240, 79)}
 MOST_HARM = 0.5
-BUDGETS = (100, 300)
+BUDGETS = (0, 30, 100, 300)
 FILES = {"audit": "audit.csv", "next": "next.csv", "suspects": "label_issues.csv"}
 
 
@@ -108,13 +110,21 @@ def harm(cases: list[Case]) -> bool:
 
 
 def curves(cases: list[Case]) -> bool:
-    """Of the first seed only."""
-    print_header("Set", "Reviewed", "0", *(f"{each:,}" for each in BUDGETS))
-    names = {"mix": "Audit and next", "cleanlab": "cleanlab's ranking"}
-    for case in cases:
-        for queue, name in names.items():
-            means = (100 * summary(case, 0, queue, each)["accuracy"] for each in (0, *BUDGETS))
-            print_row(f"`{case.folder.name}`", name, *(f"{each:.1f}" for each in means))
+    """Also draw OUT/review-curves.svg."""
+    print_header("Set", "Reviewed", *BUDGETS)
+    figure = Figure((2.5 * len(cases), 2.8), layout="constrained")
+    for case, axes in zip(cases, figure.subplots(1, len(cases), squeeze=False)[0], strict=True):
+        for queue, name in {"mix": "Audit and next", "cleanlab": "cleanlab's ranking"}.items():
+            results = np.array([accuracies(case, queue, each) for each in BUDGETS])
+            print_row(f"`{case.folder.name}`", name, *(f"{each:.1f}" for each in results.mean(1)))
+            axes.plot(BUDGETS, results.mean(1), marker="o", label=name)
+            axes.fill_between(BUDGETS, results.min(1), results.max(1), alpha=0.2)
+        axes.set(title=case.folder.name, xlabel="Reviews")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supylabel("Test accuracy, %", fontsize="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(cases[0].out.with_name("review-curves.svg"), metadata={"Date": None})
     return True
 
 
