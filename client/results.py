@@ -1,8 +1,11 @@
 """A site's last visit: it keeps the model, writes its list and its pages, and answers with a few totals."""
 
+import numpy as np
 import torch
 from flwr.app import ConfigRecord, RecordDict
 
+from client.privacy.disclosure import site_guarantee
+from client.privacy.terms import Terms
 from client.report.page import write_site_report
 from client.report.scoring import gain_over_alone, score_site, shared_outputs
 from client.review.audit import audit_sums
@@ -10,71 +13,91 @@ from client.review.label_issues import rank_labels, write_label_issues
 from client.review.queues import next_rows
 from client.review.refit import forget
 from client.review.refitted import Refitted
-from client.trainers import TRAINERS
+from client.trainers import trainer_of
 from client.visit import Visit
 from common.data.reading import Reading
 from common.errors import printable
+from common.models.card import ModelCard
 from common.models.saved_model import SavedModel
 from common.noise import audit
-from common.protocol.messages import AUDIT, EARLY_WEIGHTS, REFIT, SCALING, TALLY, WEIGHTS, pack, tensors_in
+from common.noise.audit import AuditSums
+from common.protocol.messages import AUDIT, EARLY_WEIGHTS, REFIT, SCALING, TALLY, WEIGHTS, Tensors, pack, tensors_in
 from common.refit.result import Refit
 from common.scores.tally import FEWEST_ROWS
 
 _MOST_WARNINGS, _LONGEST_WARNING = 20, 1_000
 
 
+class _Assessment:
+    """The final model's scores at the site, and its view of the labels."""
+
+    def __init__(self, visit: Visit) -> None:
+        site, trainer, review = visit.site, trainer_of(visit.job), visit.site.data.review
+        refit = Refit.of(tensors_in(visit.content, REFIT))
+        refitted = Refitted(visit, refit) if refit else None
+        self.outputs = shared_outputs(visit) if refit else trainer.shared_logits(visit)
+        self.sums = audit_sums(visit, refitted)
+        self.audited = audit.figures(self.sums, review.corrected) if self.sums else None
+        if judge := tensors_in(visit.content, EARLY_WEIGHTS) or (refitted and refitted.weights_before()):
+            visit.classifier.network.load_state_dict(judge)
+        judgement = trainer.judge(visit)
+        judgement = refitted.informed(judgement, trainer.judging_logits) if refitted else judgement
+        self.ranking = rank_labels(site, judgement, self.audited)
+        self.positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None
+        self.card, tally = score_site(visit, self.outputs, self.positive)
+        self.tally: Tensors = {name: torch.from_numpy(each).int() for name, each in tally._asdict().items()}
+        self.shares_tally = tally.rows >= max(FEWEST_ROWS, site.min_rows)
+        self.estimate = {"flagged": int(self.ranking.flagged.sum()), "wrong_share": self.ranking.wrong_share}
+        self.counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}
+        self.refit_rows = len(site.sample.trusted) if refit and refit.includes(site.name) else 0
+        chances = judgement.informed_chances if self.refit_rows and review.corrected else None
+        self.left = {} if chances is None else {"expected_left": round(float((1 - chances)[~site.data.reviewed].sum()))}
+        self.totals = self.estimate | self.counts | self.left | {"skipped": len(review.skipped)}
+
+
+def closing_sums(visit: Visit) -> RecordDict:
+    """The last visit's totals, in a form that adds up over sites. What a site lacks or withholds is zero."""
+    found, data = _Assessment(visit), visit.site.data
+    is_pooled = found.shares_tally and found.outputs.unseen and bool(data.held_out)
+    values = {"expected_left": 0, "expecting": len(found.left), "wrong": found.ranking.wrong_share * len(data.ids)}
+    sums = found.sums or AuditSums(*np.zeros(len(AuditSums._fields)).tolist())
+    values |= {f"audit_{name}": each for name, each in sums._asdict().items()}
+    values["audit_corrected"] = data.review.corrected if found.sums else 0
+    values |= {name: each for name, each in found.totals.items() if name != "wrong_share"}
+    return pack(values, **{TALLY: {name: each * is_pooled for name, each in found.tally.items()}})
+
+
 def write_site_results(visit: Visit) -> RecordDict:
-    site, trainer = visit.site, TRAINERS[visit.job.method.name]
+    site, review = visit.site, visit.site.data.review
     if site.keeps_model:
         scaling, weights = (tensors_in(visit.content, group) for group in (SCALING, WEIGHTS))
-        model = SavedModel(
-            visit.job.model,
-            site.classes,
-            site.encoding,
-            scaling,
-            weights,
-            site.frozen_weights,
-            Reading.of(site.data_settings),
-        )
-        model.save(site.out / "model")
+        parts = visit.job.model, site.classes, site.encoding, scaling, weights, site.frozen_weights
+        card = ModelCard.model_validate_json(visit.values["card"])
+        SavedModel(*parts, Reading.of(site.data_settings), card).save(site.out / "model")
     forget(site)
-    refit, review = Refit.of(tensors_in(visit.content, REFIT)), site.data.review
-    refitted = Refitted(visit, refit) if refit else None
-    outputs, sums = shared_outputs(visit) if refit else trainer.shared_logits(visit), audit_sums(visit, refitted)
-    audited = audit.figures(sums, review.corrected) if sums else None
-    if judge := tensors_in(visit.content, EARLY_WEIGHTS) or (refitted and refitted.weights_before()):
-        visit.classifier.network.load_state_dict(judge)
-    judgement = refitted.informed(trainer.judge(visit), trainer.judging_logits) if refitted else trainer.judge(visit)
-    ranking, warnings = rank_labels(site, judgement, audited), _warnings(visit)
-    write_label_issues(site, ranking, next_rows(visit, ranking.sureness), warnings, audited)
-    positive = int(visit.values.get("positive") != 0) if len(site.classes) == 2 else None
-    card, tally = score_site(visit, outputs, positive)
-    estimate = {"flagged": int(ranking.flagged.sum()), "wrong_share": ranking.wrong_share}
-    counts = {"corrected": review.corrected, "confirmed": review.confirmed, "excluded": review.excluded}
-    is_refitted = refit is not None and refit.includes(site.name)
-    chances = judgement.informed_chances if is_refitted and review.corrected else None
-    left = {} if chances is None else {"expected_left": round(float((1 - chances)[~site.data.reviewed].sum()))}
-    refit_rows = {"refit_rows": len(site.sample.trusted) if is_refitted else 0}
+    found, warnings = _Assessment(visit), _warnings(visit)
+    write_label_issues(site, found.ranking, next_rows(visit, found.ranking.sureness), warnings, found.audited)
     findings = {
         "site": site.name,
         "method": visit.job.method.name,
         "rounds": visit.envelope.round,
         "rows": len(site.data.ids),
-        **estimate,
-        "audit": audited,
-        "reviews": counts | refit_rows | left if review.decisions else None,
+        **found.estimate,
+        "audit": found.audited,
+        "reviews": found.counts | {"refit_rows": found.refit_rows} | found.left if review.decisions else None,
         "warnings": warnings,
-        "positive_class": None if positive is None else site.classes[positive],
-        "unseen": outputs.unseen,
-        "scores": card,
-        "alone": gain_over_alone(visit, outputs, positive, trainer.alone_logits),
+        "privacy": site_guarantee(site, Terms.of(visit.content)),
+        "positive_class": None if found.positive is None else site.classes[found.positive],
+        "unseen": found.outputs.unseen,
+        "scores": found.card,
+        "alone": gain_over_alone(visit, found.outputs, found.positive, trainer_of(visit.job).alone_logits),
     }
     write_site_report(site.out, findings)
-    arrays = {name: torch.from_numpy(each).int() for name, each in tally._asdict().items()}
-    values = estimate | counts | left | {"skipped": len(review.skipped), "unseen": outputs.unseen}
-    reply = pack(values, **({TALLY: arrays} if tally.rows >= FEWEST_ROWS else {}))
-    if sums:
-        reply[AUDIT] = ConfigRecord(sums._asdict())
+    reply = pack(
+        found.totals | {"unseen": found.outputs.unseen}, **({TALLY: found.tally} if found.shares_tally else {})
+    )
+    if found.sums:
+        reply[AUDIT] = ConfigRecord(found.sums._asdict())
     return reply
 
 

@@ -1,7 +1,7 @@
 """A site: its data, and what it knows from its own command line."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,17 @@ from common.data.rows import Rows, StreamedStore
 from common.devices import choose_device
 from common.kinds import row_kind
 from common.protocol.messages import Tensors
-from common.settings import DataSettings, Settings
+from common.settings import DataSettings, PolicySettings, Settings
+
+
+@dataclass(frozen=True)
+class Staff:
+    """The people at a real site."""
+
+    bundle: Path
+    approves: Callable[[str, str], bool]
+    """Shows them a job, which has that code, and returns their answer."""
+    shown: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -34,17 +44,36 @@ class Site:
     state_folder: Path
     device: torch.device
     threads: int
-    keeps_model: bool = False
-    """Whether the final model is saved under `out`. A rehearsal's sites share the server's copy."""
+    staff: Staff | None = None
     frozen_weights: Tensors = field(default_factory=dict)
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    views: dict[object, "Site"] = field(default_factory=dict, init=False)
+    """The site as each job sees it."""
+
+    @property
+    def keeps_model(self) -> bool:
+        """Whether the final model is saved under `out`. A rehearsal's sites share the server's copy."""
+        return self.staff is not None
+
+    @property
+    def min_rows(self) -> int:
+        return 1 if self.policy.min_rows == "auto" else self.policy.min_rows
+
+    @property
+    def shares_scores(self) -> bool:
+        return self.data.held_out >= self.min_rows
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.data.raw.fingerprint() + self.sample.fingerprint()
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.data)
+        return Sample(self.data, self.min_rows)
 
     @cached_property
     def with_audit_aside(self) -> Self:
-        return replace(self, data=self.sample.set_aside())
+        return replace(self, data=self.sample.set_aside() if len(self.sample.aside) else self.data)
 
     @cached_property
     def with_reviews_withheld(self) -> Self:
@@ -102,15 +131,24 @@ def build_site(
     folder: Path,
     threads: int,
     worker: int = 0,
-    is_real: bool = False,
+    staff: Staff | None = None,
     frozen_weights: Tensors | None = None,
 ) -> Site:
     """`folder` is a real site's own, or else the run folder that a rehearsal's sites share."""
-    out, state = (
-        (folder, folder / "state") if is_real else (folder / "sites" / name, folder / "checkpoint/sites" / name)
-    )
+    out, state = (folder, folder / "state") if staff else (folder / "sites" / name, folder / "checkpoint/sites" / name)
     device = choose_device(settings.device, worker)
     threads = threads if settings.threads == "auto" else settings.threads
     return Site(
-        name, classes, encoding, data, settings.data, out, state, device, threads, is_real, frozen_weights or {}
+        name,
+        classes,
+        encoding,
+        data,
+        settings.data,
+        out,
+        state,
+        device,
+        threads,
+        staff,
+        frozen_weights or {},
+        settings.policy,
     )

@@ -5,9 +5,11 @@ never accepted leaves no trace, and a resumed run continues exactly where its ch
 """
 
 import hashlib
+import zlib
 from pathlib import Path
 
 import safetensors.torch
+import torch
 
 from common.files import FORMAT_VERSION, check_format, write_bytes
 from common.protocol.messages import Envelope, Tensors
@@ -16,24 +18,44 @@ from common.protocol.messages import Envelope, Tensors
 _ROUNDS_KEPT = 3
 
 
+class DamagedState(Exception):
+    """Its text is the file's path."""
+
+
+def job_folder(folder: Path, envelope: Envelope) -> Path:
+    """The job id comes from the server, so it is hashed and never used as a path."""
+    return folder / hashlib.sha256(envelope.job.encode()).hexdigest()[:16]
+
+
 class StateFolder:
     def __init__(self, folder: Path, envelope: Envelope) -> None:
-        # The job id comes from the server, so it is hashed and never used as a path.
-        self._folder = folder / hashlib.sha256(envelope.job.encode()).hexdigest()[:16]
-        self._envelope = envelope
+        self._folder, self._envelope = job_folder(folder, envelope), envelope
+        self._accepted = self._path(envelope.accepted_round, envelope.accepted_step)
+
+    def missing(self) -> Path | None:
+        """Return the file to start from, if the server names one that is not there."""
+        return self._accepted if self._envelope.accepted_round and not self._accepted.exists() else None
 
     def load(self) -> Tensors:
-        path = self._path(self._envelope.accepted_round, self._envelope.accepted_step)
-        if not path.exists():
+        if not (path := self._accepted).exists():
             return {}
-        with safetensors.safe_open(path, "pt") as file:
-            check_format(path, file.metadata()["format_version"])
-            return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                notes = file.metadata()
+                check_format(path, notes["format_version"])
+                state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, OSError, KeyError, TypeError):
+            raise DamagedState(path) from None
+        if notes.get("checksum") not in (None, _checksum(state)):  # fedlnl 0.1 wrote none
+            raise DamagedState(path)
+        return state
 
     def save(self, state: Tensors) -> None:
         on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
-        content = safetensors.torch.save(on_host, {"format_version": str(FORMAT_VERSION)})
-        write_bytes(self._path(self._envelope.round, self._envelope.step), content)
+        content = safetensors.torch.save(
+            on_host, {"format_version": str(FORMAT_VERSION), "checksum": _checksum(on_host)}
+        )
+        write_bytes(self._path(self._envelope.round, self._envelope.step), content, private=True)
         files = {path: int(path.name.split("-")[0]) for path in self._folder.glob("*.safetensors")}
         settled = sorted({number for number in files.values() if number <= self._envelope.accepted_round})
         for path, number in files.items():
@@ -42,3 +64,7 @@ class StateFolder:
 
     def _path(self, server_round: int, step: int) -> Path:
         return self._folder / f"{server_round}-{step}.safetensors"
+
+
+def _checksum(state: Tensors) -> str:
+    return str(sum(zlib.crc32(each.flatten().view(torch.uint8).numpy().data) for each in state.values()))

@@ -14,17 +14,22 @@ from common.errors import InputError
 
 FORMAT_VERSION = 2
 """What is written. Every earlier version is still read."""
+_OWNER_ONLY = 0o600
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+def replacing(path: Path, durable: bool = True, private: bool = False) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded.
 
-    `durable` also guards against a power cut, at the cost of waiting for the disk.
+    `durable` also guards against a power cut, at the cost of waiting for the disk. A `private` file is never, even for
+    a moment, readable by anyone but its owner.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.partial")
     try:
+        if private:
+            scratch.unlink(missing_ok=True)
+            scratch.touch(_OWNER_ONLY, exist_ok=False)
         yield scratch
         if durable:
             with scratch.open("r+b") as file:
@@ -34,13 +39,21 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+def write_bytes(path: Path, content: bytes, private: bool = False) -> None:
+    with replacing(path, private=private) as scratch:
         scratch.write_bytes(content)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    write_bytes(path, text.encode(), private)
+
+
+def private_log(path: Path) -> Path:
+    """Prepare a file that is appended to, and that only its owner may read."""
+    path.touch(_OWNER_ONLY)
+    with suppress(PermissionError):  # a file system without modes, or a colleague's file
+        path.chmod(_OWNER_ONLY)
+    return path
 
 
 def read_text(path: Path) -> str:
@@ -105,9 +118,9 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f'{path} is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).') from None
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, Any], private: bool = False) -> None:
     versioned = {"format_version": FORMAT_VERSION, **content}
-    write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False, allow_nan=False) + "\n", private)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Every setting but a method's own, which its `Options` own. docs/configuration.md is generated from both."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -216,16 +217,17 @@ class FederationSettings(Section):
     """All sites take part if there are fewer."""
     evaluate_every: Annotated[PositiveInt, Mark.RESUMABLE] = 1
     """Score every so many rounds, and the last. The others have `null` accuracies."""
-    min_replies: Auto | PositiveInt = "auto"
-    """With fewer good replies, `train` ends and `server` repeats the round. `auto` is half, rounded up."""
+    min_replies: Annotated[Auto | PositiveInt, Mark.RESUMABLE] = "auto"
+    """With fewer good replies, `train` ends and `server` repeats the round. `auto` is half, rounded up, but two at
+    least, and enough to keep each under `max_site_share`."""
     join_timeout: Annotated[float, Field(ge=0), Mark.RESUMABLE] = 120.0
     """Seconds that a `server` with a quorum waits for the other sites before it starts."""
-    round_timeout: PositiveFloat | None = None
+    round_timeout: Annotated[PositiveFloat | None, Mark.RESUMABLE] = None
     """Seconds to wait for a reply. A bundle has 3600."""
-    finish_timeout: PositiveFloat | None = None
+    finish_timeout: Annotated[PositiveFloat | None, Mark.RESUMABLE] = None
     """Seconds to wait until every site has the final model. A bundle has 600."""
     max_site_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The most that one site may weigh in an average. Below 1, the server keeps a round's weights until all are in."""
+    """The most that one site may weigh in an average or a tally. Below 1, the server keeps a round's replies."""
     server_optimizer: Literal["auto", "plain", "stride", "averaging", "stride_and_averaging"] = "auto"
     """How the sites' mean becomes the next model. With `auto`, the method chooses."""
     train_alone: Annotated[Auto | bool, Mark.RESUMABLE] = "auto"
@@ -235,7 +237,10 @@ class FederationSettings(Section):
         return min(self.sites_per_round, sites)
 
     def quorum(self, sites: int) -> int:
-        return (self.round_size(sites) + 1) // 2 if self.min_replies == "auto" else self.min_replies
+        if self.min_replies != "auto":
+            return self.min_replies
+        size = self.round_size(sites)
+        return min(size, max(2, (size + 1) // 2, math.ceil(1 / self.max_site_share)))
 
 
 class TrainSettings(Section):
@@ -261,6 +266,46 @@ class TrainSettings(Section):
     """An earlier run, whose model this one starts from."""
 
 
+class PrivacySettings(Section):
+    secure_sums: bool = False
+    """Whether the server [learns only totals](secure-sums.md). It takes 3 to 100 sites, all in every round."""
+    epsilon: Annotated[float, Field(ge=0.01)] | None = None
+    """[Differential privacy](differential-privacy.md) for the whole job. The smaller, the more private."""
+    delta: Annotated[float, Field(ge=1e-10, le=0.01)] = 1e-5
+    """The chance that this guarantee may fail. Keep it below one over the number of rows."""
+    clip: PositiveFloat = 1.0
+    """In DP-SGD, the longest that one row's gradient may be."""
+    bounds: dict[str, list[float]] = {}
+    """With `epsilon`, a number column's `[low, high]`, which count as public. Others cost part of ε."""
+
+    @property
+    def has_cohort(self) -> bool:
+        """Whether the sites are fixed for the job, and the server is told no site's exact figures."""
+        return self.secure_sums or self.epsilon is not None
+
+    @model_validator(mode="after")
+    def _bounds_are_ranges(self) -> Self:
+        for name, ends in self.bounds.items():
+            if len(ends) != 2 or ends[0] >= ends[1]:
+                raise ValueError(f"privacy.bounds.{name} must be [low, high], with low below high.")
+        return self
+
+
+class PolicySettings(Section):
+    min_rows: Auto | PositiveInt = "auto"
+    """The site sends nothing that is computed over fewer rows. `auto` is 5 in a new bundle, and 1 in a rehearsal."""
+    secure_sums: bool = False
+    """Whether the site refuses a job without secure sums."""
+    max_epsilon: PositiveFloat | None = None
+    """The most ε that the site spends over all jobs. It then refuses a job without `privacy.epsilon`."""
+    max_delta: PositiveFloat = 1e-5
+    """With `max_epsilon`, the largest δ of one job."""
+    own_noise: bool = False
+    """Whether the site adds all the noise that it needs, where secure sums would let the sites share it."""
+    approve: bool = False
+    """Whether a person at a real site must approve each job, after seeing what would leave."""
+
+
 class RuntimeSettings(Section):
     name: str
     workers: Annotated[Auto | NonNegativeInt, For("local", "simulation")] = "auto"
@@ -279,6 +324,8 @@ class Settings(Section):
     partition: PartitionSettings
     federation: FederationSettings
     train: TrainSettings
+    privacy: PrivacySettings
+    policy: Annotated[PolicySettings, Mark.RESUMABLE]
     runtime: Annotated[RuntimeSettings, Mark.RESUMABLE]
     seed: NonNegativeInt = 0
     """Decides the split, the wrong labels, the first weights and the sampled sites, alike for every method."""

@@ -56,3 +56,7 @@ def majority_sentence(majority_accuracy: float) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+SCORES_STAY = "Under differential privacy, scores stay in each site's own report. For a score here, give data.test."
+LABELS_STAY = "What the labels show stays at each site, in its own report."

@@ -49,8 +49,11 @@ class Reminder:
     def __init__(self, at_once: bool = False) -> None:
         self._text, self._at_once, self._said = "", at_once, time.monotonic() - at_once * _LEAST_SECONDS
 
-    def say(self, text: str) -> None:
+    def say(self, text: str) -> bool:
+        """Return whether it was time to."""
         since = time.monotonic() - self._said
         if since > _REMINDER_SECONDS or (self._at_once and text != self._text and since >= _LEAST_SECONDS):
             progress_logger.info("%s", text)
             self._text, self._said = text, time.monotonic()
+            return True
+        return False

@@ -7,6 +7,7 @@
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ __all__ = [
     "Architecture", "ArrayForm", "Batch", "FedLNLError", "InputError", "Method", "MethodOptions", "Model", "ReplyForm",
     "Run", "Strategy", "Trainer", "Visit", "load", "pack", "tensors_in", "train", "values_in",
 ]  # fmt: skip
+
+# ONNX Runtime reports to its maker from the moment that it is imported, which other libraries may do.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # The lightest first, and only on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
 _MODULES = (

@@ -58,5 +58,5 @@ def _cache_arrays(arrays: Mapping[str, Any]) -> Path:
     np.savez(content, **plain)  # type: ignore[arg-type]
     path = user_cache_path("fedlnl") / "arrays" / hashlib.sha256(content.getbuffer()).hexdigest()[:16] / "arrays.npz"
     if not path.exists():
-        write_bytes(path, content.getvalue())
+        write_bytes(path, content.getvalue(), private=True)
     return path

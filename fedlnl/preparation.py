@@ -25,6 +25,7 @@ from fedlnl.first_release import first_release_encoding
 from server.checkpoints import CheckpointFolder
 from server.identity import RunIdentity
 from server.loop import build_strategy
+from server.privacy import check_privacy
 from server.strategies import STRATEGIES
 from server.task import TUNED, Task
 
@@ -137,7 +138,8 @@ def _from_earlier_run(settings: Settings, task: Task, run: Path) -> Task:
 
 def check_fit(settings: Settings, task: Task) -> None:
     federation, sites = settings.federation, len(task.sites)
-    if federation.quorum(sites) > federation.round_size(sites):
+    check_privacy(settings, task)
+    if not settings.privacy.has_cohort and federation.quorum(sites) > federation.round_size(sites):
         raise InputError(
             f"federation.min_replies={federation.min_replies} is more than the {federation.round_size(sites)} sites "
             "of a round. Lower it."

@@ -5,14 +5,14 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import yaml
 
 from common.errors import InputError, short_list
-from common.files import FORMAT_VERSION, lock_folder, read_text, write_text
+from common.files import FORMAT_VERSION, lock_folder, private_log, read_text, write_text
+from common.models.card import package_versions
 from common.setting_keys import GROUPS, may_change
 from common.settings import Settings
 from fedlnl.config.groups import defaults_for
@@ -30,25 +30,50 @@ _OWN_NAMES = (
     "checkpoint",
     "sites",
 )
+_FIXED_IN_THE_FIRST_RELEASE = ("federation.min_replies", "federation.round_timeout", "federation.finish_timeout")
+_DIGITS, _IDENTITY = 8, "checkpoint/federation"
 
 
 def default_folder(settings: Settings, identity: str = "") -> Path:
-    """Name a folder by the settings that a resume may not change, so that the same command finds its run again.
+    """Name a folder by its settings, so that the same command finds its run again, and so does one that resumes it.
 
     `identity` tells apart deployments whose settings are alike.
     """
+    folder = _named_folder(settings, identity)
+    siblings = [] if folder.exists() else sorted(folder.parent.glob(f"{folder.name[:-_DIGITS]}*/config.yaml"))
+    for config in siblings:
+        with suppress(InputError):
+            stored = resolve_settings({}, config)
+            if fixed_settings(stored) == fixed_settings(settings) and _was_named(config.parent, stored, identity):
+                return config.parent
+    return folder
+
+
+def _was_named(folder: Path, stored: Settings, identity: str) -> bool:
+    """A resume rewrites config.yaml, so the identity is noted beside it."""
+    note = folder / _IDENTITY
+    return read_text(note) == identity if note.exists() else folder == _named_folder(stored, identity)
+
+
+def _named_folder(settings: Settings, identity: str) -> Path:
     defaults = flatten(defaults_for({group: getattr(settings, group).name for group in GROUPS}))
     # Defaults stay out of the hash, so that the name holds when a later version adds a key.
     chosen = {
         key: value
-        for key, value in fixed_settings(settings).items()
+        for key, value in naming_settings(settings).items()
         if key.endswith(".name") or value != defaults.get(key)
     }
-    digest = hashlib.sha256((identity + json.dumps(chosen, sort_keys=True)).encode()).hexdigest()[:8]
+    digest = hashlib.sha256((identity + json.dumps(chosen, sort_keys=True)).encode()).hexdigest()[:_DIGITS]
     folders = {path.parent for path in settings.data.sites.values() if path}
     source = settings.data.path or (folders.pop() if len(folders) == 1 else None)
     data = re.sub(r"\W+", "_", source.stem)[:30] if source and source.stem else settings.data.name
     return Path("runs") / f"{data}-{settings.method.name}-{digest}"
+
+
+def naming_settings(settings: Settings) -> Flat:
+    """Return what a run's name follows from."""
+    flat = flatten(settings.as_dict())
+    return {key: value for key, value in flat.items() if not may_change(key) or key in _FIXED_IN_THE_FIRST_RELEASE}
 
 
 def fixed_settings(settings: Settings) -> Flat:
@@ -63,13 +88,14 @@ def check_usable(out: Path, settings: Settings) -> None:
 
 
 @contextmanager
-def claim(out: Path, settings: Settings) -> Iterator[None]:
+def claim(out: Path, settings: Settings, identity: str = "") -> Iterator[None]:
     """Hold the folder for one run, and log into it. A refused run leaves its config.yaml as it was."""
     with lock_folder(out, holder="run"):
         config = out / "config.yaml"
         check_usable(out, settings)
         before = read_text(config) if config.exists() else None
         write_config(config, settings)
+        write_text(out / _IDENTITY, identity)
         try:
             with logging_to(out / "train.log"):
                 yield
@@ -80,8 +106,7 @@ def claim(out: Path, settings: Settings) -> Iterator[None]:
 
 
 def write_config(path: Path, settings: Settings) -> None:
-    versions = {package: version(package) for package in ("fedlnl", "flwr", "torch", "torchvision", "numpy")}
-    content = {"format_version": FORMAT_VERSION, "versions": versions, **settings.as_dict()}
+    content = {"format_version": FORMAT_VERSION, "versions": package_versions(), **settings.as_dict()}
     write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
@@ -112,7 +137,7 @@ def _check_unchanged(out: Path, settings: Settings) -> None:
 @contextmanager
 def logging_to(path: Path) -> Iterator[None]:
     logger = logging.getLogger("fedlnl")
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = logging.FileHandler(private_log(path), encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     level = logger.level
     logger.setLevel(logging.INFO)

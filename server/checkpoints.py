@@ -18,6 +18,7 @@ from server.strategies.fedavg import MethodState
 logger = logging.getLogger("fedlnl.server")
 
 _GROUPS = ("weights", "arrays", "private")
+_SINCE_VERSION_2 = ("closing", "lost_state", "date")
 
 
 @dataclass
@@ -33,6 +34,12 @@ class Checkpoint:
     """On the labels, if this round was the last. It is kept for the same reason."""
     refit: Tensors = field(default_factory=dict)
     """What reviewed rows taught the last round's model, likewise."""
+    closing: dict[str, Any] = field(default_factory=dict)
+    """Under secure sums, the totals of the sites' last scores and counts, likewise."""
+    lost_state: dict[str, int] = field(default_factory=dict)
+    """For each site that had lost its saved state, the round in which it said so."""
+    date: str = ""
+    """Of the last round."""
 
     @property
     def rounds(self) -> int:
@@ -66,6 +73,7 @@ class CheckpointFolder:
             "values": state.values,
             "history": checkpoint.history,
             "accepted": checkpoint.accepted,
+            **{name: getattr(checkpoint, name) for name in _SINCE_VERSION_2},
         }
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
         with replacing(self._latest) as scratch:
@@ -122,4 +130,5 @@ def _read(path: Path) -> Checkpoint:
     extension = progress.get("extension", ())
     state = MethodState(progress["planned_rounds"], weights, arrays, private, progress["values"], extension)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
-    return Checkpoint(state, progress["history"], accepted, confusion, verdict, refit)
+    later = {name: progress[name] for name in _SINCE_VERSION_2 if name in progress}
+    return Checkpoint(state, progress["history"], accepted, confusion, verdict, refit, **later)

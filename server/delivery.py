@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,9 +15,10 @@ from flwr.app import Message, RecordDict
 from common.errors import short_list
 from common.files import read_json, write_json
 from common.models.architectures import find_architecture
+from common.noise.audit import AuditSums
 from common.protocol import messages
 from common.protocol.messages import TALLY, tensors_in, values_in
-from common.protocol.statistics import ArrayForm, ReplyForm
+from common.protocol.statistics import LARGEST, ArrayForm, ReplyForm
 from common.scores.card import FIGURES, Card, score_tally
 from common.scores.tally import ScoreTally
 from common.settings import Settings
@@ -38,11 +39,43 @@ _ALONE_SECONDS = 120  # well within a deployment's finish_timeout
 NO_SCORES = dict.fromkeys(("scored_rows", "scored_on", *FIGURES))
 
 
+def _tally_form(class_count: int) -> ReplyForm:
+    empty = ScoreTally.empty(class_count)._asdict()
+    return ReplyForm({TALLY: {name: ArrayForm(each.shape, "int32", 0, 2**31) for name, each in empty.items()}})
+
+
+def closing_totals(request: RecordDict, class_count: int, send: Send) -> dict[str, Any]:
+    """Under secure sums, all sites' last figures as those of one site, and their tally.
+
+    They are asked for before the model is handed over, since a site that has it exits.
+    """
+    roster, audit = send.link.roster, [f"audit_{name}" for name in AuditSums._fields]
+    assert roster.cohort
+    counts = (
+        "flagged",
+        "corrected",
+        "confirmed",
+        "excluded",
+        "skipped",
+        "expected_left",
+        "expecting",
+        "audit_corrected",
+    )
+    form = replace(_tally_form(class_count), numbers=("wrong", *audit), counts=counts)
+    requests = [Message(RecordDict(dict(request)), each.node_id, messages.CLOSING) for each in roster.members.values()]
+    total, rows = send.total(requests, form), roster.cohort.all_rows
+    figures: dict[str, Any] = {name: int(total.values[name]) for name in counts}
+    if not figures.pop("expecting"):
+        del figures["expected_left"]
+    figures |= {"rows": rows, "held_out": roster.cohort.held_out, "wrong_share": total.values["wrong"] / rows}
+    figures["audit_sums"] = [total.values[name] for name in audit] if total.values["audit_rows"] else None
+    return {"totals": figures, "tally": {name: each.tolist() for name, each in total.arrays[TALLY].items()}}
+
+
 class SiteScores:
     def __init__(self, class_count: int, positive: int | None) -> None:
         self._positive, self._pooled = positive, ScoreTally.empty(class_count)
-        forms = {name: ArrayForm(each.shape, "int32", 0, 2**31) for name, each in self._pooled._asdict().items()}
-        self._form = ReplyForm({TALLY: forms})
+        self._form = _tally_form(class_count)
 
     def take_in(self, member: Member, reply: RecordDict) -> Card:
         """Return a site's figures, and pool its tally. A site with few rows sends none."""
@@ -73,16 +106,17 @@ class SiteScores:
             self._pooled = ScoreTally(**{name: np.array(each) for name, each in stored.items()})
 
 
-def training_alone(settings: Settings, task: Task, members: Collection[Member], real: bool) -> dict[str, Any]:
+def training_alone(settings: Settings, task: Task, roster: Roster) -> dict[str, Any]:
     """Return the values that tell the sites whether to train alone, and for how long at most."""
     if settings.federation.train_alone != "auto":
         return {"train_alone": settings.federation.train_alone}
+    members = roster.members.values()
     small = (
         len(members) <= _SMALL_REHEARSAL_SITES
-        and sum(member.rows for member in members) <= _SMALL_REHEARSAL_ROWS
+        and (roster.cohort.rows if roster.cohort else sum(member.rows for member in members)) <= _SMALL_REHEARSAL_ROWS
         and not find_architecture(settings.model, task.encoding).convolutional
     )
-    return {"train_alone": real or bool(settings.data.sites) or small, "alone_seconds": _ALONE_SECONDS}
+    return {"train_alone": roster.is_open or bool(settings.data.sites) or small, "alone_seconds": _ALONE_SECONDS}
 
 
 class Delivery:
@@ -137,6 +171,11 @@ class Delivery:
         return {name: totals.get(name) or _totals(members.get(name), {}) for name in sorted(self._roster.expected())}
 
     def _note(self, totals: BySite, member: Member, reply: Message) -> None:
+        if self._roster.cohort:
+            spent = values_in(reply.content).get("epsilon")
+            is_sound = type(spent) is float and 0 <= spent <= LARGEST
+            totals[member.name] = _totals(member, {}) | {"finished": True, "epsilon": spent if is_sound else None}
+            return
         earlier = totals.get(member.name, NO_SCORES)
         # A site that is served again has the same rows and the same model, and must not count twice.
         scores = {key: earlier[key] for key in NO_SCORES} if earlier["scored_rows"] else None
@@ -150,7 +189,8 @@ class Delivery:
             self._request.config_records[messages.VALUES]["warnings"] = "\n".join(lines)
         requests = [Message(RecordDict(dict(self._request)), each.node_id, messages.FINISH) for each in members]
         send = replace(self._send, federation=self._send.federation.model_copy(update={"round_timeout": timeout}))
-        return ((member, reply) for member, reply in send.stream(requests, partial(fault_in, _FORM)) if reply)
+        check = partial(fault_in, ReplyForm() if self._roster.cohort else _FORM)
+        return ((member, reply) for member, reply in send.stream(requests, check) if reply)
 
 
 def _totals(member: Member | None, values: dict[str, Any]) -> dict[str, Any]:

@@ -64,7 +64,11 @@ class Evaluator:
 
     def _ask_sites(self, weights: Tensors, send: Send) -> np.ndarray:
         record, shape = messages.to_record(weights), (len(self._task.classes),) * 2
-        holders = [member for member in self._members.values() if member.held_out]
+        holders = [member for member in self._members.values() if member.held_out and not member.withholds_scores]
+        if cohort := send.link.roster.cohort:  # under ε it holds out none
+            if not cohort.held_out or len(self._members) < len(cohort.sites):
+                return np.zeros(shape, np.int64)
+            holders = list(self._members.values())
         requests = [Message(messages.pack(weights=record), member.node_id, messages.EVALUATE) for member in holders]
         form = ReplyForm({messages.ARRAYS: {"confusion": ArrayForm(shape, "int64", low=0, high=2**40)}})
 

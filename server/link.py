@@ -5,12 +5,12 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from flwr.app import ConfigRecord, Message
+from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from common.errors import printable, short_list
 from common.protocol import messages
-from common.protocol.messages import Envelope, Job, values_in
+from common.protocol.messages import CohortNote, Envelope, Job, values_in
 from common.work import Reminder
 from server.roster import Member, Roster
 
@@ -22,12 +22,26 @@ Place = tuple[int, int, int]
 
 class Link:
     def __init__(self, grid: Grid, roster: Roster, job: Job) -> None:
-        self.grid, self.roster = grid, roster
+        self.grid, self.roster, self.job = grid, roster, job
+        roster.privacy, roster.greeting = job.privacy, self._greeting
         self.bytes_down = self.bytes_up = 0
         self.job_id, self.scaling = uuid.uuid4().hex, messages.to_record({})
-        """Placeholders, until the loop has the run's identity."""
+        """A new run's, until the loop has the run's identity."""
+        self.lost_state: dict[str, int] = {}
+        """The checkpoint's."""
         self.withholds_reviews = False
         self._job = ConfigRecord({"json": job.model_dump_json(exclude_unset=True)})
+
+    def _greeting(self) -> RecordDict:
+        envelope = ConfigRecord(Envelope(job=self.job_id, round=0).model_dump())
+        return RecordDict({**messages.pack(), messages.ENVELOPE: envelope, messages.JOB: self._job})
+
+    def _about_the_cohort(self) -> dict[str, ConfigRecord]:
+        if not (cohort := self.roster.cohort):
+            return {}
+        keys = dict.fromkeys(cohort.sites, "") | {name: member.key for name, member in self.roster.members.items()}
+        note = CohortNote(keys=keys, withheld_columns=cohort.withheld_columns, withheld_classes=cohort.withheld_classes)
+        return {messages.COHORT: ConfigRecord({"json": note.model_dump_json()})}
 
     def address(self, requests: Iterable[Message]) -> list[tuple[Member, Message]]:
         """Pair each request with its site. The largest comes first, so that the slowest does not start last."""
@@ -44,9 +58,11 @@ class Link:
     ) -> Iterator[tuple[Member, Message | str]]:
         """Yield each site with its reply as that comes, or with the reason why it has none."""
         deadline, reminder, waiting = time.monotonic() + (timeout or math.inf), Reminder(), {}
+        about_the_cohort = self._about_the_cohort()
         for member, request in requests:
+            request.content.update(about_the_cohort)
             self._stamp(request, place, accepted.get(member.name, (0, 0)), timeout)
-            if member.set_aside or member.trusted:
+            if (reviews := self.roster.cohort or member).set_aside or reviews.trusted:
                 request.content[messages.SET_ASIDE] = ConfigRecord({"reviews": self.withholds_reviews})
         ids = list(self.grid.push_messages([request for _, request in requests]))
         for (member, request), message_id in zip(requests, ids or [""] * len(requests), strict=True):

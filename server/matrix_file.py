@@ -20,7 +20,7 @@ _ROW_SUM_TOLERANCE = 0.0101
 
 def write_matrix(path: Path, transition: np.ndarray, classes: Sequence[str]) -> None:
     rows = ([name, *(round(float(cell), 8) for cell in row)] for name, row in zip(classes, transition, strict=True))
-    write_csv(path, [["true_class", *classes], *rows], byte_order_mark=not "".join(classes).isascii())
+    write_csv(path, [["true_class", *classes], *rows], byte_order_mark=not "".join(classes).isascii(), private=False)
 
 
 def read_matrix(path: Path, classes: Sequence[str]) -> np.ndarray:

@@ -10,11 +10,25 @@ from torch import Tensor
 
 from common.protocol.messages import Tensors
 from common.protocol.statistics import weigh
-from common.settings import TrainSettings
 
 PASSES_TO_KNOW_ROWS = 3
 """After so many passes over the data, a model begins to know single rows."""
 _YOUNG_STEPS_A_CLASS = 20
+
+
+class Workload(NamedTuple):
+    """Means over a round's sites, each weighted by its share."""
+
+    share: float
+    batches: float
+    part_of_all_rows: float
+
+    @classmethod
+    def of(cls, rows: Sequence[int], shares: np.ndarray, all_rows: int, batch_size: int) -> "Workload":
+        sizes = np.array(rows)
+        return cls(
+            *map(float, (shares @ shares, shares @ np.ceil(sizes / batch_size), shares @ sizes / max(1, all_rows)))
+        )
 
 
 class Progress(NamedTuple):
@@ -23,12 +37,8 @@ class Progress(NamedTuple):
     steps: float = 0.0
     passes: float = 0.0
 
-    def after(
-        self, rows: Sequence[int], shares: np.ndarray, all_rows: int, train: TrainSettings, stride: float
-    ) -> "Progress":
-        epochs, sizes = stride * train.epochs, np.array(rows)
-        steps, passes = shares @ np.ceil(sizes / train.batch_size), shares @ sizes / max(1, all_rows)
-        return Progress(self.steps + epochs * float(steps), self.passes + epochs * float(passes))
+    def after(self, workload: Workload, epochs: float) -> "Progress":
+        return Progress(self.steps + epochs * workload.batches, self.passes + epochs * workload.part_of_all_rows)
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,9 @@ class ServerOptimizer:
     averaging: float = 0.0
     """The share of the rounds so far that the running mean of the weights reaches back."""
 
-    def stride(self, shares: np.ndarray, progress: Progress, classes: int) -> float:
+    def stride(self, workload: Workload, progress: Progress, classes: int) -> float:
         """The mean of n sites' steps is √n times less noisy than one of them, so a young model can go further."""
-        longest = min(self.longest_stride, float(shares @ shares) ** -0.5)
+        longest = min(self.longest_stride, workload.share**-0.5)
         age = max(progress.steps / (_YOUNG_STEPS_A_CLASS * classes), progress.passes / PASSES_TO_KNOW_ROWS)
         return 1 + (longest - 1) * max(0, 1 - age)
 

@@ -1,6 +1,6 @@
 """What the sites' reviews amount to: their audits together, what they changed, and whether more would pay."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from flwr.app import RecordDict
@@ -11,7 +11,7 @@ from common.noise.audit import FEWEST_ROWS, AuditSums
 from common.protocol.messages import AUDIT, values_in
 from common.protocol.statistics import LARGEST, ReplyForm
 from common.refit.result import Refit
-from server.roster import Member
+from server.roster import Member, Roster
 
 Record = dict[str, Any]
 
@@ -45,11 +45,13 @@ def with_audits(sites: Mapping[str, Record]) -> tuple[Record | None, dict[str, R
     """Return the federation's audit, and the sites' totals with their figures in place of their sums."""
     sums = {name: AuditSums(*site["audit_sums"]) for name, site in sites.items() if site.get("audit_sums")}
     by_site = {
-        name: {key: each for key, each in site.items() if key != "audit_sums"}
+        name: {key: each for key, each in site.items() if key not in ("audit_sums", "audit_corrected")}
         | {"audit": audit.figures(sums[name], site["corrected"]) if name in sums else None}
         for name, site in sites.items()
     }
-    corrected = sum(sites[name]["corrected"] for name in sums)
+    corrected = sum(
+        sites[name]["audit_corrected" if "audit_corrected" in sites[name] else "corrected"] for name in sums
+    )
     return audit.figures(audit.add_up(sums.values()), corrected) if sums else None, by_site
 
 
@@ -70,14 +72,18 @@ def review_summary(sites: Mapping[str, Record], audited: Record | None, refit: R
     }
 
 
-def review_warnings(members: Iterable[Member], refit: Refit | None, from_earlier_model: bool) -> list[str]:
-    members, warnings = sorted(members, key=lambda member: member.name), []
-    if unused := [each.name for each in members if each.trusted and not (refit and refit.includes(each.name))]:
+def review_warnings(roster: Roster, refit: Refit | None, from_earlier_model: bool) -> list[str]:
+    members, warnings = sorted(roster.members.items()), []
+    unused = [name for name, each in members if each.trusted and not (refit and refit.includes(name))]
+    audited = [name for name, each in members if each.set_aside]
+    if cohort := roster.cohort:
+        unused, audited = ["some sites"] * bool(cohort.trusted and not refit), ["some sites"] * bool(cohort.set_aside)
+    if unused:
         warnings.append(
             f"The reviews of {short_list(unused)} did not refit the model. That needs a model that ends in a linear "
             "layer, and the site's answers after the last round. To try again, raise federation.rounds by one."
         )
-    if from_earlier_model and (audited := [member.name for member in members if member.set_aside]):
+    if from_earlier_model and audited:
         warnings.append(
             f"The model of train.init_from may have trained on the audited rows of {short_list(audited)}, "
             "which would bias the audit's accuracy. Leave it out to be sure."

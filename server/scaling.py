@@ -1,6 +1,6 @@
 """The features' scaling: from the sites' sums or, for robust numbers, from their counts between the server's edges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -13,30 +13,33 @@ from common.kinds import row_kind
 from common.protocol import messages
 from common.protocol.messages import Tensors
 from common.protocol.statistics import ArrayForm, ReplyForm
-from server.roster import Member, Roster
+from server.roster import Member
 from server.send import Send
 
 _MOST_PASSES = 10
 """Ordinary columns take two or three. A wild value beside a large offset takes most of these."""
 
 
-def find_scaling(encoding: Encoding, roster: Roster, send: Send) -> Tensors:
-    moments = pooled_moments([roster.feature_sums[name] for name in sorted(roster.feature_sums)])
+def find_scaling(encoding: Encoding, moments: Tensors, members: Mapping[str, Member], send: Send) -> Tensors:
     if encoding.numbers != "robust":
         return moments
     width = len(encoding.columns)  # any features of texts follow, and keep their moments
     columns = {name: values[:width] for name, values in moments.items()}
-    robust = _survey(columns, row_kind(encoding).standardised(encoding)[:width], roster.members, send)
+    robust = _survey(columns, row_kind(encoding).standardised(encoding)[:width], members, send)
     return robust | {name: torch.cat([robust[name], values[width:]]) for name, values in moments.items()}
 
 
-def pooled_moments(sites: Sequence[Tensors]) -> Tensors:
-    """Each site gives counts, sums, and squares about its own mean. A feature without values is left as it is."""
+def pooled_moments(by_site: Mapping[str, Tensors]) -> Tensors:
+    """Each site gives counts, sums, and squares about its own mean."""
+    sites = [by_site[name] for name in sorted(by_site)]
     counts, sums, squares = (np.array([site[key].numpy() for site in sites]) for key in ("counts", "sums", "squares"))
-    total = np.maximum(counts.sum(0), 1)
-    mean = sums.sum(0) / total
-    between_sites = counts * (sums / np.maximum(counts, 1) - mean) ** 2
-    std = np.sqrt((squares + between_sites).sum(0) / total)
+    between_sites = counts * (sums / np.maximum(counts, 1) - sums.sum(0) / np.maximum(counts.sum(0), 1)) ** 2
+    return mean_and_deviation(counts.sum(0), sums.sum(0), (squares + between_sites).sum(0))
+
+
+def mean_and_deviation(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> Tensors:
+    """The squares are about the mean. A feature without values is left as it is."""
+    mean, std = sums / np.maximum(counts, 1), np.sqrt(squares / np.maximum(counts, 1))
     # A constant feature is only centred. Its deviation is rounding error, which must not be blown up.
     std[std <= 1e-12 * np.abs(mean) + 1e-30] = 1
     return {"mean": torch.from_numpy(mean), "std": torch.from_numpy(std)}
@@ -71,5 +74,6 @@ def _count(edges: list[np.ndarray], members: list[Member], send: Send) -> tuple[
     if not total.sites:
         raise FedLNLError("No site counted its columns' values. Fix the cause, and run the same command again.")
     by_column = zip(edges, np.split(total.arrays[messages.ARRAYS]["counts"].numpy(), ends[:-1]), strict=True)
-    answered = [member for member in members if member.name in total.sites]
+    # A cohort's site may have come back under another node id.
+    answered = [send.link.roster.members[name] for name in total.sites]
     return [Histogram(own, counts[:-1]) for own, counts in by_column], answered

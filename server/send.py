@@ -1,7 +1,7 @@
 """How the server asks its sites: for a total, or for single replies. Only sound replies get through."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,12 +18,28 @@ from server.totals import Aggregator, Total, add_up_replies, site_factors
 
 logger = logging.getLogger("fedlnl.server")
 
+TRIES_OF_A_DIVERGED_ROUND = 3
+DIVERGENCE_REMEDY = "If training diverged, lower train.lr."
+_LONGEST_PAUSE_SECONDS = 60
+
 Check = Callable[[Member, RecordDict], str | None]
 """Says what is wrong with a reply, if anything."""
 
 
 class TooFewReplies(FedLNLError):
     """A round fell short of `federation.min_replies`."""
+
+    def __init__(self, text: str, good: int = 0, faults: Mapping[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.good, self.faults = good, faults or {}
+
+
+def has_diverged(fault: str) -> bool:
+    return "NaN" in fault or "values outside" in fault
+
+
+def pause_after(attempt: int) -> float:
+    return min(1 << attempt, _LONGEST_PAUSE_SECONDS)
 
 
 @dataclass
@@ -90,6 +106,9 @@ class Send:
                     self.accepted.pop(member.name, None)
                     if values_in(reply.content).get(messages.KEEPS_STATE):
                         self.accepted[member.name] = self.server_round, step
+                    if values_in(reply.content).get(messages.LOST_STATE):
+                        logger.warning("Round %d: %s has lost its saved state", self.server_round, member.name)
+                        self.link.lost_state.setdefault(member.name, self.server_round)
                 yield member, None if fault or isinstance(reply, str) else reply
         if required and step:
             self._require(faults)
@@ -101,7 +120,8 @@ class Send:
 
     def _leave_out(self, site: str, fault: str) -> None:
         logger.warning("Round %d: %s is left out: %s", self.server_round, site, fault)
-        if fault.startswith(messages.OUT_OF_MEMORY) and self.attempt is not None and not self.link.roster.is_open:
+        is_lasting = fault.startswith((messages.OUT_OF_MEMORY, messages.DAMAGED_STATE))
+        if is_lasting and self.attempt is not None and not self.link.roster.is_open:
             # To go on without the site would quietly change a rehearsal's result.
             raise FedLNLError(f"Round {self.server_round} stopped at {site}: {fault}. No finished round is lost.")
 
@@ -109,7 +129,7 @@ class Send:
         roster, faults = self.link.roster, {site: fault for site, fault in sorted(outcomes.items()) if fault}
         good, needed = len(outcomes) - len(faults), min(len(outcomes), self.federation.quorum(len(roster.expected())))
         if good < needed:
-            raise TooFewReplies(_shortfall(self.server_round, good, faults, needed, roster.is_open))
+            raise TooFewReplies(_shortfall(self.server_round, good, faults, needed, roster.is_open), good, faults)
 
 
 def _by_name(replies: Iterable[tuple[Member, Message | None]]) -> dict[str, Message]:
@@ -122,11 +142,11 @@ def fault_in(form: ReplyForm, member: Member, reply: RecordDict) -> str | None:
 
 def _shortfall(server_round: int, good: int, faults: dict[str, str], needed: int, repeated: bool) -> str:
     site, fault = next(iter(faults.items()))
-    diverged = "NaN" in fault or "values outside" in fault
+    diverged = has_diverged(fault)
     sentences = [
         f"Round {server_round} has too few good replies: {good}, and federation.min_replies is {needed}.",
         f"{site} was left out: {fault}.",
-        "If training diverged, lower train.lr." * diverged,
+        DIVERGENCE_REMEDY * diverged,
         "Fix the cause, and run the same command again." * (not diverged and not repeated),
         f"The checkpoint of round {server_round - 1} is intact." * (server_round > 1 and not repeated),
     ]

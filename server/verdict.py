@@ -9,8 +9,8 @@ import torch
 from flwr.app import Message
 
 from common.errors import short_list
-from common.noise.anchors import pair_shares
-from common.noise.evidence import Finding, familiarity, pooled
+from common.noise.anchors import MOST_OF_A_ROW, pair_shares
+from common.noise.evidence import SUMMANDS, Finding, familiarity, pooled, summands
 from common.protocol import messages
 from common.protocol.messages import Tensors, values_in
 from common.protocol.statistics import ArrayForm, ReplyForm
@@ -54,25 +54,25 @@ class Verdict:
         return cls(finding, has_evidence, tensors["pairs"].numpy(), tensors["counts"].numpy(), by_early_model)
 
 
-def enough_sites(members: Mapping[str, Member], seed: int) -> list[Member]:
+def enough_sites(members: Mapping[str, Member], seed: int) -> list[str]:
     """More would add little to the federation's figures. Every site still tests its own labels at the end."""
     shuffled = [members[name] for name in generator(seed, "verdict").permutation(sorted(members)).tolist()]
     needed = int(np.searchsorted(np.cumsum([member.rows for member in shuffled]), _ROWS_ASKED)) + 1
-    return shuffled[: min(max(needed, _FEWEST_SITES_ASKED), MOST_ASKED_AT_ONCE)]
+    return [member.name for member in shuffled[: min(max(needed, _FEWEST_SITES_ASKED), MOST_ASKED_AT_ONCE)]]
 
 
 @dataclass(frozen=True)
 class EvidenceQuery:
     """Asks some sites what a model shows of their labels. Its methods return None if no site answers."""
 
-    sites: Sequence[Member]
+    sites: Sequence[str]
     classes: int
     arrays: Tensors
     """The method's, which go with any weights."""
     send: Send
 
     def _weigh(self, weights: Tensors) -> Verdict | None:
-        total = self.send.total(self._requests(messages.ANCHORS, weights, {}), self._form)
+        total = self.send.total(self._requests(messages.ANCHORS, weights, {}), self._form(MOST_OF_A_ROW["pairs"]))
         first_pass = self._test(weights, {"pairs": total.arrays[messages.ARRAYS]["table"]}) if total.sites else None
         return first_pass and self._test(weights, first_pass.for_sites())
 
@@ -85,36 +85,44 @@ class EvidenceQuery:
         return verdict
 
     def _test(self, weights: Tensors, known: Tensors) -> Verdict | None:
-        """This needs single replies, as one site's labels may be evidence by themselves."""
-        names = tuple(field.name for field in fields(Finding))
-        form = replace(self._form, numbers=names, counts=("rows",))
-        replies = self.send(self._requests(messages.EVIDENCE, weights, known), form)
-        counts = add_up_replies(replies, self._form).arrays[messages.ARRAYS].get("table")
-        if counts is None or not counts.any():
+        requests, form = self._requests(messages.EVIDENCE, weights, known), self._form(per_row=1)
+        if self.send.link.roster.cohort:
+            total = self.send.total(requests, replace(form, numbers=SUMMANDS))
+            sums = total.values
+        else:  # single replies let the server bound what each site claims
+            names = tuple(field.name for field in fields(Finding))
+            replies = self.send(requests, replace(form, numbers=names))
+            total = add_up_replies(replies, form, self.send.federation.max_site_share)
+            parts = [summands(Finding(*map(values_in(each.content).__getitem__, names))) for each in replies.values()]
+            sums = {name: sum(part[name] for part in parts) for name in (*SUMMANDS, "rows")}
+        if (counts := total.arrays[messages.ARRAYS].get("table")) is None or not counts.any():
             return None
-        findings = [Finding(*map(values_in(reply.content).__getitem__, names)) for reply in replies.values()]
-        together = pooled(findings)
-        has_evidence = any(each.is_evidence for each in (together, *findings))
+        together = pooled(sums)
+        has_evidence = together.is_evidence or sums["sites_with_evidence"] > 0
         return Verdict(together, has_evidence, known["pairs"].numpy(), counts.numpy())
 
-    @property
-    def _form(self) -> ReplyForm:
-        return ReplyForm({messages.ARRAYS: {"table": ArrayForm((self.classes, self.classes), low=0)}})
+    def _form(self, per_row: float) -> ReplyForm:
+        table = ArrayForm((self.classes, self.classes), low=0, per_row=per_row)
+        return ReplyForm({messages.ARRAYS: {"table": table}}, counts=("rows",))
 
     def _requests(self, kind: str, weights: Tensors, known: Tensors) -> list[Message]:
         groups = {messages.WEIGHTS: weights, messages.ARRAYS: self.arrays, messages.VERDICT: known}
         records = {name: messages.to_record(tensors) for name, tensors in groups.items()}
-        return [Message(messages.pack(None, **records), site.node_id, kind) for site in self.sites]
+        members = self.send.link.roster.members
+        return [Message(messages.pack(None, **records), members[site].node_id, kind) for site in self.sites]
 
 
-def label_warnings(verdict: Verdict, classes: Sequence[str], rows: int, has_matrix: bool) -> list[str]:
+def label_warnings(
+    verdict: Verdict, classes: Sequence[str], rows: int, has_matrix: bool, withheld: Sequence[int] = ()
+) -> list[str]:
     """`rows` counts all sites' rows, of which the verdict may rest on a sample."""
     shares, matrix = verdict.counts.sum(0) / verdict.counts.sum(), verdict.transition().numpy()
     enough = (shares * rows).round() >= _FEWEST_ROWS
     mistakes = matrix - np.diag(matrix.diagonal())
     unpredicted = familiarity(verdict.pairs) < 1
+    is_unseen = (shares == 0) & ~np.isin(np.arange(len(classes)), withheld)
     by_class = {
-        "None of the sites that were asked has the label {}, so the model may not have learned it.": shares == 0,
+        "None of the sites that were asked has the label {}, so the model may not have learned it.": is_unseen,
         f"Too few rows to judge the labels of {{}}: under {_FEWEST_ROWS} in all.": (shares > 0) & ~enough,
         "The model is hardly ever sure of {}, so it cannot tell which of those labels are wrong. To predict that "
         "class, use its probability with a lower threshold.": enough & unpredicted,

@@ -18,6 +18,12 @@ class Sample:
     """Rows are given by their places in `data`."""
 
     data: SiteData
+    min_rows: int = 1
+    """The site's policy."""
+
+    @property
+    def fewest(self) -> int:
+        return max(FEWEST_ROWS, self.min_rows)
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -38,13 +44,14 @@ class Sample:
             # A suspect that happens to follow the last audited row would only be here because it is suspect.
             while length and data.review.queues.get(data.ids[self.order[length - 1]], "audit") != "audit":
                 length -= 1
-        return self.order[: length if length >= FEWEST_ROWS else 0]
+        return self.order[: length if length >= self.fewest else 0]
 
     @cached_property
     def scoring(self) -> np.ndarray:
         """The start of the audit that the rounds do without, so that it can score the model."""
         needed = np.cumsum(self.audited < self._trainable)
-        return self.audited[needed <= MOST_SET_ASIDE * self._trainable]
+        rows = self.audited[needed <= MOST_SET_ASIDE * self._trainable]
+        return rows if len(rows) >= self.min_rows else rows[:0]
 
     @cached_property
     def trusted(self) -> np.ndarray:
@@ -60,7 +67,7 @@ class Sample:
         confirmed = (data.raw.labels == data.labels_before_review)[others].sum()
         rows = np.r_[self.audited, others] if confirmed >= _FEWEST_CONFIRMED * len(others) else self.audited
         rows = rows[rows < self._trainable]
-        return rows if len(rows) >= FEWEST_ROWS else rows[:0]
+        return rows if len(rows) >= self.fewest else rows[:0]
 
     @cached_property
     def aside(self) -> np.ndarray:

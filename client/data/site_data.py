@@ -29,6 +29,8 @@ class SiteData:
     """So many audited rows, just before the held-out ones, stay out of the rounds."""
     withheld: np.ndarray | None = None
     """The places of the rows whose reviews are kept for the refit. In the rounds they count as unreviewed."""
+    groups: np.ndarray | None = None
+    """A number for each row's `data.group`."""
 
     @property
     def labels_before_review(self) -> np.ndarray:
@@ -63,7 +65,8 @@ class SiteData:
     def take(self, order: np.ndarray) -> Self:
         features = None if self.features is None else self.features[order]
         ids, uncorrected = [self.ids[row] for row in order.tolist()], self.labels_before_review[order]
-        return replace(self, raw=self.raw[order], ids=ids, features=features, uncorrected=uncorrected)
+        groups = None if self.groups is None else self.groups[order]
+        return replace(self, raw=self.raw[order], ids=ids, features=features, uncorrected=uncorrected, groups=groups)
 
 
 def hold_out(keys: Sequence[str], share: float) -> np.ndarray:
@@ -83,4 +86,5 @@ def split_site(labelled: Labelled, share: float) -> SiteData:
     order = np.argsort(held, kind="stable")
     ids = [labelled.ids[row] for row in order.tolist()]
     rows, uncorrected = labelled.rows[order], labelled.uncorrected[order]
-    return SiteData(rows, ids, int(held.sum()), None, labelled.source, labelled.review, uncorrected)
+    groups = np.unique(labelled.groups, return_inverse=True)[1][order] if labelled.groups else None
+    return SiteData(rows, ids, int(held.sum()), None, labelled.source, labelled.review, uncorrected, groups=groups)

@@ -8,6 +8,7 @@ from common import wording
 from common.errors import count
 from common.files import FORMAT_VERSION
 from common.pages import render, write_page
+from common.privacy.guarantee import guarantee_lines
 from common.review_wording import review_lines
 
 Findings = dict[str, Any]
@@ -17,10 +18,16 @@ _TEMPLATE = Path(__file__).with_name("report.html")
 
 
 def write_site_report(out: Path, findings: Findings) -> None:
-    write_page(out / FINDINGS, json.dumps({"format_version": FORMAT_VERSION, **findings}) + "\n")
+    write_page(out / FINDINGS, json.dumps({"format_version": FORMAT_VERSION, **findings}) + "\n", private=True)
     sentences = {"which_rows": _which_rows(findings), "verdict": _verdict(findings)}
     lines = review_lines(findings, findings["rows"])
-    write_page(out / "report.html", render(_TEMPLATE, **findings | sentences, review_lines=lines))
+    write_page(
+        out / "report.html",
+        render(
+            _TEMPLATE, **findings | sentences, review_lines=lines, privacy_lines=guarantee_lines(findings["privacy"])
+        ),
+        private=True,
+    )
 
 
 def closing_lines(findings: Findings) -> list[str]:

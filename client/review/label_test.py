@@ -31,11 +31,12 @@ class LabelTest:
         self._federation = Finding(*self._told["finding"].tolist()) if "finding" in self._told else None
 
     def anchors(self) -> RecordDict:
-        return messages.pack(arrays={"table": torch.from_numpy(self._own_pairs)})
+        return messages.pack({"rows": len(self._sample)}, arrays={"table": torch.from_numpy(self._own_pairs)})
 
     def evidence(self) -> RecordDict:
         fit = evidence.fit_accounts(self._judged, self._federation)
-        return messages.pack(vars(fit.finding), arrays={"table": torch.from_numpy(fit.counts).float()})
+        values = evidence.summands(fit.finding) if self._visit.job.privacy.secure_sums else vars(fit.finding)
+        return messages.pack(values, arrays={"table": torch.from_numpy(fit.counts).float()})
 
     def judgement(self) -> Judgement:
         (account, share), parts = self._conclusion, []

@@ -77,7 +77,9 @@ def write_review_page(
         "warnings": warnings,
         "run": run and shlex.quote(str(run)),
     }
-    write_page(path, render(_TEMPLATE, *_SCRIPTS, site=site, data=data, longest=max(classes, key=len), **totals))
+    write_page(
+        path, render(_TEMPLATE, *_SCRIPTS, site=site, data=data, longest=max(classes, key=len), **totals), private=True
+    )
 
 
 def _entry(row: PageRow, columns: Sequence[str]) -> dict[str, Any]:

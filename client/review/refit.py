@@ -17,7 +17,6 @@ from client.site import Site
 from client.visit import Visit
 from common.files import write_bytes
 from common.models.last_layer import LastLayer
-from common.noise.audit import FEWEST_ROWS
 from common.protocol import messages
 from common.protocol.messages import Tensors, pack, tensors_in, values_in
 from common.refit.adjustment import FOLDS, Inputs, Sums, adjusted_logits, sum_rows
@@ -32,7 +31,7 @@ def folds_of(site: Site) -> Tensor:
     Two fits' sums differ by one fold's, so rows go to a fold in groups. Sites start at different folds.
     """
     folds, trusted = torch.full((len(site.data.ids),), FOLDS), torch.from_numpy(site.sample.trusted)
-    groups = (torch.arange(len(trusted)) // FEWEST_ROWS).clamp_max(len(trusted) // FEWEST_ROWS - 1)
+    groups = (torch.arange(len(trusted)) // site.sample.fewest).clamp_max(len(trusted) // site.sample.fewest - 1)
     return folds.index_put((trusted,), (groups + site_code(site.name) % FOLDS) % FOLDS)
 
 
@@ -59,7 +58,7 @@ def prepare(visit: Visit, judging_logits: Callable[[Visit], Iterable[Tensor]]) -
         "reviewed": torch.from_numpy(rows.searchsorted(reviewed)),
     }
     forget(site)
-    write_bytes(_path(site, visit.content), safetensors.torch.save(kept))
+    write_bytes(_path(site, visit.content), safetensors.torch.save(kept), private=True)
     features = kept["inputs"][kept["taught"]].double()
     sums = torch.cat([features.sum(0), features.square().sum()[None]])
     return pack({"taught": len(taught), "reviewed": len(reviewed)}, arrays={"sums": sums})

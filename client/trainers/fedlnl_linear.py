@@ -8,6 +8,7 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
+from client.refusal import Refusal
 from client.report.alone import check_enough_rows, deadline_check
 from client.report.scoring import Outputs, sample_rows
 from client.trainers.fedavg import Trainer
@@ -86,3 +87,14 @@ class FedLNLLinearTrainer(Trainer):
             sums = own.sums(search.in_units(search.trial, deviations), search.transitions, gram[-1])
             search = search.after(sums, geometry)
         return torch.cat(list(own.unseen_logits(rows, search.best_fits(deviations, gram[-1], with_correction=False))))
+
+
+class PrivateLinearTrainer(Trainer):
+    """Under ε the server asks for noisy sums instead, and the one model that it solves judges the labels."""
+
+    def train(self) -> RecordDict:
+        raise Refusal("privacy.epsilon does not cover this question")
+
+    @classmethod
+    def alone_logits(cls, visit: Visit, rows: np.ndarray) -> Tensor:
+        return FedLNLLinearTrainer.alone_logits(visit, rows)

@@ -43,7 +43,7 @@ def cached_rows(
                 return old, {row: str(fault) for row, fault in zip(missing, retried, strict=True)}
         path = folder / f"{digest(stamps, before['file'])}.npy"
         faults = _write(path, stamps, np.zeros(shape, dtype), known, old, compute(missing))
-        write_text(index, json.dumps({"file": path.name, "stamps": list(stamps), "faults": list(faults)}))
+        write_text(index, json.dumps({"file": path.name, "stamps": list(stamps), "faults": list(faults)}), private=True)
         # The last file stays for one more turn, as a run may still be reading it.
         for stale in set(folder.glob("*.npy")) - {path, old}:
             stale.unlink(missing_ok=True)
@@ -69,7 +69,7 @@ def _write(
 ) -> dict[int, str]:
     faults = {}
     old_rows = np.load(old, mmap_mode="r") if known else None
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path, private=True) as scratch, scratch.open("wb") as file:
         header = {"descr": blank.dtype.str, "fortran_order": False, "shape": (len(stamps), *blank.shape)}
         np.lib.format.write_array_header_1_0(file, header)
         for row, stamp in enumerate(stamps):

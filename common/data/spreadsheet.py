@@ -24,11 +24,16 @@ def unprotect(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]], byte_order_mark: bool = False) -> None:
+def write_csv(
+    path: Path, rows: Iterable[Sequence[object]], byte_order_mark: bool = False, private: bool = True
+) -> None:
     """Excel needs the mark to read text beyond ASCII, and some scripts trip over it."""
     encoding = "utf-8-sig" if byte_order_mark else "utf-8"
     # These files can be written again from the checkpoint, and a run may have thousands.
-    with replacing(path, durable=False) as scratch, scratch.open("w", newline="", encoding=encoding) as file:
+    with (
+        replacing(path, durable=False, private=private) as scratch,
+        scratch.open("w", newline="", encoding=encoding) as file,
+    ):
         print_csv(file, rows)
 
 

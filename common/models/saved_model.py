@@ -13,6 +13,7 @@ from common.data.encoding import Encoding
 from common.data.reading import Reading
 from common.errors import InputError
 from common.files import read_json, reading, write_bytes, write_json
+from common.models.card import ModelCard
 from common.models.classifier import Classifier
 from common.protocol.messages import Tensors
 from common.settings import ModelSettings
@@ -30,6 +31,8 @@ class SavedModel:
     """Those that were trained."""
     frozen_weights: Tensors = field(default_factory=dict)
     reading: Reading = field(default_factory=Reading)
+    card: ModelCard | None = None
+    """A model of fedlnl 0.1 has none."""
 
     def save(self, folder: Path) -> None:
         weights = self.weights | {_FROZEN + name: tensor for name, tensor in self.frozen_weights.items()}
@@ -38,6 +41,7 @@ class SavedModel:
         description = {
             "architecture": self.architecture.model_dump(mode="json", exclude_unset=True, exclude={"path"}),
             "classes": self.classes,
+            **({"training": self.card.model_dump()} if self.card else {}),
             "id_column": self.reading.id,
             "reading": self.reading.model_dump(exclude={"id", "label", "group"}, exclude_defaults=True),
             "preprocessing": {
@@ -70,6 +74,7 @@ class SavedModel:
                     name[len(_FROZEN) :]: each for name, each in weights.items() if name.startswith(_FROZEN)
                 },
                 reading=Reading(id=description["id_column"], **description.get("reading", {})),
+                card=ModelCard(**description["training"]) if "training" in description else None,
             )
         except (safetensors.SafetensorError, KeyError, TypeError, ValidationError):
             raise InputError(f"{folder} is damaged. Run the same training command again to rewrite it.") from None

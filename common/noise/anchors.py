@@ -15,6 +15,14 @@ from torch import Tensor
 # A weight of rank^n counts about 1/(n + 1) of the rows: the surest quarter to fill a K×K table, and the surest
 # thirteenth, with fewer of the model's own mistakes, for a single share.
 _BROAD_POWER, _TIGHT_POWER = 3, 12
+_MOST_MARGIN = 100.0
+MOST_OF_A_ROW = {
+    "pairs": 1 / (_BROAD_POWER + 1),
+    **dict.fromkeys(("tight", "tight_agreeing"), 1 / (_TIGHT_POWER + 1)),
+    **dict.fromkeys(("predicted", "mass", "labelled"), 1.0),
+    "margins": _MOST_MARGIN,
+}
+"""What each part of a true tally adds up to at most, for each of its rows."""
 
 
 class AnchorTally(NamedTuple):
@@ -79,7 +87,7 @@ def tally_rows(
         tight=totals(predicted, tight),
         tight_agreeing=totals(predicted, tight * (predicted == labels)),
         predicted=totals(predicted),
-        margins=totals(predicted, margins),
+        margins=totals(predicted, margins.clip(max=_MOST_MARGIN)),
         mass=mass.astype(np.float32),
         labelled=totals(labels),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from common.noise.anchors import AnchorTally, pair_shares, row_shares
 
-_CLEAR_SHARE = 0.1
+CLEAR_SHARE = 0.1
 """By how much a confusion must exceed its opposite. The model's own mistakes go both ways."""
 _MOST_OF_DIAGONAL = 0.8
 """Two classes can only be told apart while each one's own label is clearly its commonest."""
@@ -36,7 +36,7 @@ def plan_correction(tally: AnchorTally, passes: float, smoothing: float, mixup: 
 
 
 def clear_confusions(shares: np.ndarray) -> np.ndarray:
-    return row_shares(scale_confusions(shares, shares > _CLEAR_SHARE + shares.T))
+    return row_shares(scale_confusions(shares, shares > CLEAR_SHARE + shares.T))
 
 
 def scale_confusions(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ the outcome and a rare class fit the first account. Only labels that disagree ho
 """
 
 import math
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -90,16 +91,30 @@ class Fit(NamedTuple):
     """(K, K): the expected rows by true class and given label, if the account of wrong labels holds."""
 
 
-def pooled(findings: list[Finding]) -> Finding:
-    """Each site fits a strength of its own, which gains it a quarter by chance, on average."""
-    gains, rows, shares, *log_slopes, information = np.array([astuple(each) for each in findings]).T
-    information = information.clip(0, rows)  # whatever a site claims, its say in the slope is bounded by its size
-    right, wrong = (
-        float(each.clip(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE) @ information / max(1e-9, information.sum()))
-        for each in log_slopes
-    )
-    share = float(shares.clip(0, 1) @ rows / max(1, rows.sum()))
-    return Finding(float((gains - 0.25).sum()), int(rows.sum()), share, right, wrong, float(information.sum()))
+SUMMANDS = ("gain", "wrong_rows", "right_log_slope", "wrong_log_slope", "information", "sites_with_evidence")
+"""Beside the rows."""
+
+
+def summands(finding: Finding) -> dict[str, float]:
+    """Return a site's finding in a form that adds up. It fits a strength of its own, which gains it ¼ by chance."""
+    information = min(max(finding.slope_information, 0), finding.rows)  # whatever it claims, its size bounds its say
+    right, wrong = np.clip([finding.right_log_slope, finding.wrong_log_slope], -_MOST_LOG_SLOPE, _MOST_LOG_SLOPE)
+    return {
+        "gain": finding.gain - 0.25,
+        "rows": finding.rows,
+        "wrong_rows": min(max(finding.share, 0), 1) * finding.rows,
+        "right_log_slope": float(right * information),
+        "wrong_log_slope": float(wrong * information),
+        "information": information,
+        "sites_with_evidence": float(finding.is_evidence),
+    }
+
+
+def pooled(total: Mapping[str, float]) -> Finding:
+    """Take the total of the sites' `summands`."""
+    slopes = (total[name] / max(1e-9, total["information"]) for name in ("right_log_slope", "wrong_log_slope"))
+    right, wrong, rows = *slopes, int(total["rows"])
+    return Finding(total["gain"], rows, total["wrong_rows"] / max(1, rows), right, wrong, total["information"])
 
 
 def conclusion(fit: Fit, federation: Finding | None) -> tuple[Account, float]:

@@ -18,9 +18,9 @@ def render(template: Path, *scripts: Path, **values: object) -> str:
     return _environment().get_template(str(template)).render(values | _inlined(scripts))
 
 
-def write_page(path: Path, text: str) -> None:
+def write_page(path: Path, text: str, private: bool = False) -> None:
     # A run may write thousands of pages, so none waits for the disk.
-    with replacing(path, durable=False) as scratch:
+    with replacing(path, durable=False, private=private) as scratch:
         scratch.write_bytes(text.encode(errors="replace"))
 
 

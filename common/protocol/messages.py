@@ -12,21 +12,26 @@ from typing import Any, Self
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from common.errors import printable
 from common.sections import Section
 from common.setting_keys import SECTIONS, holds_path
-from common.settings import MethodSettings, ModelSettings, Precision, Settings, TrainSettings
+from common.settings import MethodSettings, ModelSettings, Precision, PrivacySettings, Settings, TrainSettings
 
 Tensors = dict[str, Tensor]
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 PACKAGE_VERSION = version("fedlnl")
 
 HELLO = "query.hello"
+CELLS = "query.cell_counts"
+CENSUS = "query.site_census"
+SQUARES = "query.feature_squares"
 COLUMNS = "query.column_counts"
+NOISY_COUNT = "query.noisy_count"
+NOISY_SUM = "query.noisy_sum"
 TRAIN = "train"
 EVALUATE = "evaluate"
 ANCHORS = "query.label_anchors"
@@ -34,12 +39,16 @@ EVIDENCE = "query.label_evidence"
 MOMENTS = "query.refit_moments"
 LABEL_MODEL = "query.refit_label_model"
 LAST_LAYER = "query.refit_last_layer"
+CLOSING = "query.closing_sums"
 FINISH = "query.finish"
 REFUSED = "query.refused"
+NOTICE = "query.notice"
 
 # The names of the records in a message.
 ENVELOPE = "envelope"
 JOB = "job"
+COHORT = "cohort"
+SUMMAND = "summand"
 WEIGHTING = "weighting"
 VALUES = "values"
 WEIGHTS = "weights"
@@ -56,7 +65,10 @@ SET_ASIDE = "set_aside"
 
 KEEPS_STATE = "keeps_state"
 """A value in the replies of a site that has saved state, whose last accepted exchange the server must remember."""
+LOST_STATE = "lost_state"
 OUT_OF_MEMORY = "it ran out of memory"
+DAMAGED_STATE = "its saved state is damaged"
+BUDGET_SPENT = "it has spent this job's ε"
 
 _NUMPY_FORMAT = "numpy.ndarray"
 
@@ -86,13 +98,25 @@ class Job(Section):
     model: ModelSettings
     train: TrainSettings
     precision: Precision
+    privacy: PrivacySettings
+    rounds: PositiveInt
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: Settings, rounds: int | None = None) -> Self:
         values = settings.model_dump(exclude_unset=True, include=set(cls.model_fields))
         for section in SECTIONS.keys() & values:
             values[section] = {key: each for key, each in values[section].items() if not holds_path(f"{section}.{key}")}
-        return cls(**values)
+        return cls(**values, rounds=rounds or settings.federation.rounds)
+
+
+class CohortNote(Section):
+    """Goes with every request of a job whose sites are fixed."""
+
+    keys: dict[str, str] = {}
+    """Each site's name, with its public key if the sums are secure."""
+    withheld_columns: tuple[NonNegativeInt, ...] = ()
+    withheld_classes: tuple[NonNegativeInt, ...] = ()
+    """Those that too few rows have, at all sites together."""
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:

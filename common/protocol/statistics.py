@@ -3,20 +3,24 @@
 A site weights its own means by its share of the rows that were asked. So the server only has to add the replies up.
 """
 
+import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, RecordDict
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from common.protocol.messages import to_array, values_in, view_of
 
 # Far above any trained value, and low enough that products of two stay finite in float32.
 LARGEST = 1e15
+MOST_ROWS = 10**9
 _NPY_HEADER_ALLOWANCE = 1024
+_ROUNDING = 1.01
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class ArrayForm:
     dtype: str = "float32"
     low: float = -LARGEST
     high: float = LARGEST
+    per_row: float | None = None
+    """For a tally: the most that its values add up to, for each row of the reply."""
 
     def fault(self, array: Array) -> str | None:
         if tuple(array.shape) != self.shape:
@@ -58,6 +64,13 @@ class ReplyForm:
     means: tuple[str, ...] = ()
     """What a total averages by `rows`, such as "weights", "arrays/concentration" or "values/loss". It sums all else."""
 
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @staticmethod
+    def from_json(text: str) -> "ReplyForm":
+        return TypeAdapter(ReplyForm).validate_python(json.loads(text))
+
     def fault(self, content: RecordDict, site_rows: int) -> str | None:
         """Say what is wrong with a reply, if anything. `site_rows` is what the site declared when it joined."""
         for group, forms in self.arrays.items():
@@ -74,6 +87,12 @@ class ReplyForm:
         for name in self.counts:
             if type(values.get(name)) is not int or not 0 <= values[name] <= site_rows:
                 return f"its count of {name} is not between 0 and the {site_rows:,} rows that it declared"
+        rows = values["rows"] if "rows" in self.counts else site_rows
+        for group, forms in self.arrays.items():
+            tallies: Any = content.get(group)
+            for name, form in forms.items():
+                if form.per_row and view_of(tallies[name]).sum(dtype=float) > _ROUNDING * form.per_row * rows:
+                    return f'"{name}" in its {group} counts more rows than it has'
         return None
 
     def weighted(self, share: float) -> "ReplyForm":
@@ -93,9 +112,9 @@ def weigh(values: np.ndarray, factor: float) -> np.ndarray:
     return np.asarray(values * (values.dtype.type(factor) if values.dtype.kind == "f" else np.float64(factor)))
 
 
-def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> None:
-    """A site's last step before it sends a reply that will be added to others."""
-    share = values_in(reply)["rows"] / asked_rows
+def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> float:
+    """Prepare a reply that will be added to others, and return the site's share."""
+    share: float = values_in(reply)["rows"] / asked_rows
     for group, record in list(reply.items()):
         own: Any = record
         names = [name for name in own if is_mean(means, group, name)]
@@ -103,6 +122,7 @@ def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> Non
             reply[group] = ArrayRecord({**own, **{name: to_array(weigh(view_of(own[name]), share)) for name in names}})
         else:
             own.update({name: own[name] * share for name in names})
+    return share
 
 
 def forms_of_weights(weights: Mapping[str, Tensor]) -> dict[str, ArrayForm]:

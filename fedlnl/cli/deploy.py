@@ -103,19 +103,25 @@ def server(
 def site(
     bundle: BundleFolder,
     data: Annotated[Path, typer.Option(metavar="PATH", help="This site's table, or its folder of images or texts.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[device=… threads=… data.encoding=…]")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[device=… threads=… data.encoding=… policy.KEY=…]")
+    ] = None,
     corrections: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="May be repeated, or a folder.")
     ] = None,
     stay: Annotated[
         bool, typer.Option("--stay", help="Serve one job after another, reading new corrections for each.")
     ] = False,
+    approve: Annotated[
+        list[str] | None, typer.Option(metavar="CODE", help="Approve the job that was shown with this code.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go; by default runs/<site>.")] = None,
 ) -> None:
     """\b
     Examples:
       fedlnl site bundles/north --data photos/north
       fedlnl site bundles/north --data north.csv --corrections corrections-north.csv --stay
+      fedlnl site bundles/north --data north.csv policy.secure_sums=true policy.approve=true
 
     Take part in a federation: check the data, dial the server, train, and write the model and the labels to review.
     """
@@ -124,7 +130,7 @@ def site(
             from fedlnl.config.sources import from_words
             from fedlnl.deploy.site import run_site
 
-        folder = run_site(bundle, data, corrections or [], from_words(overrides or []), out, stay)
+        folder = run_site(bundle, data, corrections or [], from_words(overrides or []), out, stay, approve or [])
     print(f"Done. Files in {folder}:")
     print("  report.html       how the model does here, and what this site gained")
     print("  review.html       the rows to review, in a browser")
@@ -133,3 +139,4 @@ def site(
     print("  label_issues.csv  every label, the most suspect first")
     print("  model/            the final model, for `fedlnl predict`")
     print("  sent.jsonl        all that this site sent")
+    print("  ledger.json       each job's settings, and the ε that it spent")

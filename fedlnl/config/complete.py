@@ -29,6 +29,11 @@ def complete_settings(settings: Settings, out: Path | None = None) -> Settings:
     if not (data.path or data.sites or data.classes):
         raise InputError(f"data={data.name} needs data.path or data.sites.NAME. `fedlnl init` drafts a config for it.")
     if not all(getattr(data, key) for key in ("classes", *FILE_KINDS[data.name].needed_keys)):
+        if settings.privacy.epsilon:
+            raise InputError(
+                "privacy.epsilon does not cover guessing the classes and columns from the data. Declare them in a "
+                "config. `fedlnl init` drafts one, whose content then counts as public."
+            )
         values = settings.as_dict()
         values["data"] |= _first_release_guesses(data, out) or _guess_missing(data)
         settings = resolve_settings(from_values(values))

@@ -17,7 +17,8 @@ from common.settings import MethodSettings, Settings
 from fedlnl.config.groups import choices_with_key, defaults_for, method_options, retired_defaults
 from fedlnl.config.sources import Flat, flatten, from_file
 from fedlnl.config.text import for_text
-from server.strategies import STRATEGIES
+from server.strategies import PRIVATE_STRATEGIES, STRATEGIES
+from server.strategies.fedavg import Strategy
 
 _ROUNDS = "federation.rounds"
 _AUTO_STEPPING, _AUTO_SOLVING = "fedlnl_plus", "fedlnl_linear"
@@ -61,7 +62,11 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
         merged["federation"]["rounds"] = own
     for key, value in overrides.items():
         _assign(merged, key, value, "")
-    return check_settings(merged)
+    settings = check_settings(merged)
+    if settings.privacy.epsilon and (most := PRIVATE_STRATEGIES.get(method, Strategy).rounds_needed):
+        merged["federation"]["rounds"] = min(most, settings.federation.rounds)  # by then the budget is spent
+        return check_settings(merged)
+    return settings
 
 
 def _keeps_stored_key(key: str, stored: Flat, merged: dict[str, Any]) -> bool:

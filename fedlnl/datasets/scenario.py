@@ -70,10 +70,8 @@ def build_scenario(settings: Settings) -> Federation:
     corrupted = apply_noise(dataset, settings, list(site_rows.values()))
     ids = dataset.ids or [str(row) for row in range(len(stored))]
     source = None if corrupted.damaged.any() else dataset.source
-    sites = {
-        name: SiteData(corrupted.rows[rows], [ids[row] for row in rows.tolist()], source=source)
-        for name, rows in site_rows.items()
-    }
+    whole = SiteData(corrupted.rows, ids, source=source, groups=dataset.groups)
+    sites = {name: whole.take(rows) for name, rows in site_rows.items()}
     for name, paths in data.corrections.items():
         if name not in sites:
             raise InputError(f'data.corrections.{name}: there is no site "{name}". {suggest(name, sites)}')

@@ -13,12 +13,13 @@ from common.noise.transition import transition_error
 from common.scores.ranking import auc, average_precision
 from fedlnl.datasets.noise import realised_matrix
 from fedlnl.datasets.scenario import Truth
+from fedlnl.reports.run_files import unfinished_sites
 from server.matrix_file import read_matrix, write_matrix
 
 
 def with_true_scores(summary: dict[str, Any], out: Path, truth: Truth) -> dict[str, Any]:
-    details = summary.pop("details")  # it stays the last key
-    finished = [name for name, site in details["sites"].items() if site["flagged"] is not None]
+    unfinished, details = set(unfinished_sites(summary)), summary.pop("details")  # it stays the last key
+    finished = [name for name in details["sites"] if name not in unfinished]
     for name, rows in truth.site_rows.items():
         details["sites"][name]["noise_rate"] = float((truth.labels[rows] != truth.given[rows]).mean())
     return summary | _score_run(out, truth, list(details["classes"]), finished) | {"details": details}

@@ -1,11 +1,13 @@
 """`provision`: write the bundles, and later add or revoke a site, or renew the certificate."""
 
+import logging
+import math
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from common.errors import InputError, short_list, suggest
 from common.files import FORMAT_VERSION, write_bytes, write_json, write_text
 from common.kinds import FILE_KINDS, encoding_of
+from common.privacy import FEWEST_ROWS
 from common.protocol.messages import PACKAGE_VERSION
 from common.sections import Mark, marked
 from common.settings import OTHER_DATA, DataSettings, Settings, check_site_name
@@ -31,6 +34,8 @@ from fedlnl.transport.gate import Registry
 from fedlnl.transport.superlink import key_bytes
 from server.task import TUNED, Task
 
+logger = logging.getLogger("fedlnl")
+
 AUTHORITY = "authority"
 _OWN_NAME_KEYS = ("label_names", "column_names", "site_encodings")
 # A real site can hang while its connection lives, so a deployment always has deadlines.
@@ -42,6 +47,8 @@ _templates = Environment(
     keep_trailing_newline=True,
     trim_blocks=True,
 )
+# Jinja's own `tojson` writes an emoji as two halves, which YAML does not join.
+_templates.filters["quoted"] = lambda text: yaml.safe_dump(text, default_style='"', width=math.inf).strip()
 
 
 @dataclass(frozen=True)
@@ -106,7 +113,8 @@ def renew_certificate(out: Path, own: OwnCertificate | None) -> str:
     """Sites trust the authority, so their bundles stay as they are."""
     address = Bundle.open(out / SERVER, "server").address
     if own:
-        _check_own(own, address)
+        trusted = out / SERVER / "ca.crt"
+        _check_own(replace(own, authority=trusted if trusted.exists() else None), address)
     elif not (out / AUTHORITY).is_dir():
         raise InputError(f"{out / AUTHORITY} is missing. For a certificate of your own, give --certificate and --key.")
     _write_certificate(out, address, own)
@@ -139,8 +147,18 @@ def _check_new_names(names: Sequence[str], admitted: Sequence[str]) -> None:
 
 def _check_own(own: OwnCertificate, address: Address) -> None:
     credentials.check_server_certificate(own.certificate, own.key, address)
+    if not (fault := credentials.distrust_of(own.certificate, own.key, address, own.authority)):
+        return
+    remedy = "Put any intermediate certificates after the server's, and give the root that signed them as --ca"
     if own.authority:
-        credentials.load_certificates(own.authority)
+        raise InputError(
+            f"The sites would refuse {own.certificate}, which {own.authority} does not vouch for: {fault}. {remedy}. "
+            "Another authority needs new bundles."
+        )
+    logger.warning(
+        "This machine does not trust %s: %s. Sites will refuse it unless their systems do. %s.",
+        *(own.certificate, fault, remedy),
+    )
 
 
 @contextmanager
@@ -176,6 +194,7 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
     own_names = {key: values["data"][key] for key in _OWN_NAME_KEYS}
     servers_names = {key: {n: maps[n] for n in OTHER_DATA if n in maps} for key, maps in own_names.items()}
     values["data"] |= {"sites": {}, "corrections": {}, **servers_names}
+    policy, values["policy"] = settings.policy.model_dump(exclude_defaults=True), {}
     values["federation"]["round_timeout"] = settings.federation.round_timeout or _ROUND_TIMEOUT
     values["federation"]["finish_timeout"] = settings.federation.finish_timeout or _FINISH_TIMEOUT
     if "path" in values["model"]:
@@ -190,6 +209,7 @@ def _write_server(out: Path, settings: Settings, task: Task, address: Address, o
             **facts,
             "holds_out": not settings.data.test,
             "sites_names": own_names,
+            "sites_policy": policy,
             "data": {key: values["data"][key] for key in marked(DataSettings, Mark.AT_SITES) if key in values["data"]},
         },
     )
@@ -204,11 +224,10 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
         "sites": {name: None}
     }
     data |= {key: {name: maps[name]} for key, maps in server.facts["sites_names"].items() if name in maps}
+    policy = {"min_rows": FEWEST_ROWS} | server.facts.get("sites_policy", {})
+    config = {"format_version": FORMAT_VERSION, "data": data, "policy": policy}
     with _appearing(out / name) as folder:
-        write_text(
-            folder / CONFIG,
-            yaml.safe_dump({"format_version": FORMAT_VERSION, "data": data}, sort_keys=False, allow_unicode=True),
-        )
+        write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         facts = {key: server.facts[key] for key in ("address", "encoding", "holds_out")}
         write_json(folder / FACTS, {"role": "site", "name": name, **facts})
         for file in ("ca.crt", BACKBONE) if server.encoding.is_extracted else ("ca.crt",):
@@ -223,7 +242,6 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
 
 
 def _render(folder: Path, role: str, **values: Any) -> None:
-    for file in ("README.md", "compose.yaml"):
-        write_text(
-            folder / file, _templates.get_template(f"{role}-{file}.jinja").render(version=PACKAGE_VERSION, **values)
-        )
+    for file in ("README.md", "compose.yaml", "compose.gpu.yaml"):
+        template = _templates.select_template([f"{role}-{file}.jinja", f"{file}.jinja"])
+        write_text(folder / file, template.render(version=PACKAGE_VERSION, role=role, **values))

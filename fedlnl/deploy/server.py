@@ -9,7 +9,7 @@ from common.errors import InputError
 from common.kinds import FILE_KINDS
 from common.models.pretrained import wants_backbone
 from common.sections import Mark, marked
-from common.settings import DataSettings, Settings
+from common.settings import DataSettings, PolicySettings, Settings
 from common.work import progress_logger
 from fedlnl import run_folder
 from fedlnl.config.resolve import resolve_settings
@@ -35,6 +35,8 @@ _EXPIRY_WARNING = timedelta(days=30)
 def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address | None) -> Run:
     bundle, registry = Bundle.open(folder, "server"), Registry(folder)
     settings = resolve_settings(overrides, folder / CONFIG)
+    if settings.policy.model_dump() != PolicySettings().model_dump():
+        raise InputError("A policy is each site's own, and a server cannot change it. Leave out the `policy` keys.")
     out = out or run_folder.default_folder(settings, identity=bundle.facts["id"])
     run_folder.check_usable(out, settings)
     left = check_server_certificate(folder / "server.crt", folder / "server.key", bundle.address)
@@ -46,7 +48,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
         with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())
-            with run_folder.claim(out, settings):
+            with run_folder.claim(out, settings, bundle.facts["id"]):
                 with showing_progress(console, settings, out, len(task.sites), enabled=True) as on_round:
                     observer = Observer(on_round)
                     build_server_app(settings, task, out, observer, registry.names)(grid, new_context())

@@ -1,21 +1,21 @@
 """`site`: read the site's own data, dial the server, and serve its job with the code that is installed here."""
 
-import json
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from flwr.app import ArrayRecord, Message
 from joblib import cpu_count
 
 from client.app import build_client_app
+from client.privacy.withholding import check_rows
 from client.report.page import FINDINGS, closing_lines
-from client.site import Site, build_site
+from client.site import Site, Staff, build_site
 from common.devices import choose_device
 from common.errors import FedLNLError, InputError, count, printable
 from common.files import lock_folder, read_json, write_json
@@ -25,7 +25,9 @@ from common.settings import Settings
 from common.work import Reminder, progress_logger
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, from_values
+from fedlnl.deploy.approval import Approver
 from fedlnl.deploy.bundle import CONFIG, Bundle
+from fedlnl.deploy.sent_log import SentLog
 from fedlnl.preparation import feature_extractor, read_site, with_features
 from fedlnl.reports.progress import showing_notices
 from fedlnl.run_folder import logging_to
@@ -45,32 +47,40 @@ class _Refused(FedLNLError):
 
 
 def run_site(
-    folder: Path, data: Path, corrections: Sequence[Path], overrides: Flat, out: Path | None, stay: bool
+    folder: Path,
+    data: Path,
+    corrections: Sequence[Path],
+    overrides: Flat,
+    out: Path | None,
+    stay: bool,
+    approved: Sequence[str] = (),
 ) -> Path:
-    """Return the folder with the results. With `stay`, never return."""
+    """Return the folder with the results. With `stay`, never return. `approved` has the codes of jobs."""
     bundle = Bundle.open(folder, "site")
     name, dialler = bundle.facts["name"], bundle.dialler()
-    if others := overrides.keys() - {"device", "threads", "data.encoding"}:
+    if others := {key for key in overrides if not key.startswith("policy.")} - {"device", "threads", "data.encoding"}:
         raise InputError(
-            f"A site sets only device, threads and data.encoding. {min(others)} is for the coordinator to set."
+            f"A site sets only device, threads, data.encoding and its policy. "
+            f"{min(others)} is for the coordinator to set."
         )
     if encoding := overrides.get("data.encoding"):  # the bundle may name this site's, and the site knows better
         overrides = overrides | {f"data.site_encodings.{name}": encoding}
     out = out or Path("runs") / name
+    staff, sent = Staff(folder, Approver(approved)), SentLog(out)
 
     def load_app() -> App:
         files = _corrections_now(corrections, out) if stay else list(corrections)
         own = from_values({f"data.sites.{name}": data, f"data.corrections.{name}": files or None})
-        return _load_app(bundle, resolve_settings(overrides | own, folder / CONFIG), out)
+        return _load_app(bundle, resolve_settings(overrides | own, folder / CONFIG), out, staff, sent)
 
     with showing_notices(progress=True):
         app = load_app()
         keep_freed_memory()
         with lock_folder(out, holder="site"), logging_to(out / "site.log"):
-            _serve(dialler, lambda: app, out, stay)
+            _serve(dialler, lambda: app, sent, stay)
             while stay:
                 # The data and the corrections are read again once the next job's server answers.
-                _serve(dialler, cache(load_app), out, stay)
+                _serve(dialler, cache(load_app), sent, stay)
     return out
 
 
@@ -82,7 +92,7 @@ def _corrections_now(named: Sequence[Path], out: Path) -> list[Path]:
     return [*filter(Path.exists, named), *sorted(out.glob(_DROPPED_IN), key=lambda path: path.stat().st_mtime_ns)]
 
 
-def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
+def _load_app(bundle: Bundle, settings: Settings, out: Path, staff: Staff, sent: SentLog) -> App:
     """Check and read the data now. A backbone's features wait for the first message, so the server sees the site."""
     ((name, path),) = settings.data.sites.items()
     assert path
@@ -92,29 +102,29 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path) -> App:
     encoding = encoding.with_preprocessing_of(bundle.encoding)
     frozen = bundle.backbone_weights()[0] if encoding.is_extracted else {}
     progress_logger.info("%s has %s", name, count(len(data.ids), "usable row"))
+    classes = settings.data.classes or []
+    unencoded = build_site(name, data, classes, encoding, settings, out, cpu_count(), 0, staff, frozen)
+    check_rows(unencoded)
 
     @cache
     def site() -> Site:
         rows = with_features(data, extractor := feature_extractor(encoding, frozen, settings.device), name)
         if extractor:
             extractor.report()
-        classes = settings.data.classes or []
-        return build_site(
-            name, rows, classes, encoding, settings, out, threads=cpu_count(), is_real=True, frozen_weights=frozen
-        )
+        return replace(unencoded, data=rows)
 
-    return build_client_app(lambda _: site())
+    return build_client_app(lambda _: site(), sent.record)
 
 
-def _serve(dialler: Dialler, app: Callable[[], App], out: Path, stay: bool) -> None:
+def _serve(dialler: Dialler, app: Callable[[], App], sent: SentLog, stay: bool) -> None:
     """Serve until one job is over, through any number of lost connections."""
-    reminder, over = Reminder(at_once=True), False
+    reminder, over, out = Reminder(at_once=True), False, sent.out
     while not over:
         try:
             with dialler.session() as session, _HealthFile(out / ".connected"):
                 progress_logger.info("Connected to %s", dialler.address)
                 try:
-                    _serve_job(session, app(), out)
+                    _serve_job(session, app(), sent, stay)
                 except _Refused as refusal:
                     if not stay:
                         raise
@@ -131,19 +141,28 @@ def _serve(dialler: Dialler, app: Callable[[], App], out: Path, stay: bool) -> N
             time.sleep(_RETRY_SECONDS)
 
 
-def _serve_job(session: FleetSession, app: App, out: Path) -> None:
-    for request in requests_from(session):
+def _serve_job(session: FleetSession, app: App, sent: SentLog, stay: bool) -> None:
+    out = sent.out
+    for request in requests_from(session, "Waiting for the server, which may be waiting for other sites"):
         kind, envelope = request.metadata.message_type, messages.values_in(request.content, messages.ENVELOPE)
+        if kind == messages.NOTICE:
+            progress_logger.info("The server says: %s", printable(messages.values_in(request.content).get("text")))
+            continue
         if kind == messages.REFUSED:
             reason = printable(messages.values_in(request.content).get("reason"))
             if "cannot work with the server's" in reason:  # all that a server of protocol 1 says
                 reason += ". Upgrade fedlnl at the server"
-            raise _Refused(f"The server refuses this site: {reason}. Put that right, or ask the coordinator.")
+            raise _Refused(
+                sent.for_staff or f"The server refuses this site: {reason}. Put that right, or ask the coordinator."
+            )
         if kind == messages.FINISH:
             _set_earlier_results_aside(out, [envelope.get("job"), envelope.get("round")])
         reply = answer(app, request)
-        _record(out, reply)
         wanted = deliver(session, reply)
+        if sent.for_staff and not stay:
+            raise _Refused(sent.for_staff)
+        if sent.for_staff and kind != messages.HELLO:  # after a hello, the server refuses the site
+            logger.warning("%s", sent.for_staff)
         if kind == messages.FINISH and reply.has_error():
             raise FedLNLError(
                 f"The results could not be written. See {out / 'site.log'}, then run the same command again."
@@ -164,31 +183,6 @@ def _set_earlier_results_aside(out: Path, job: list[object]) -> None:
         for path in filter(Path.exists, (out / name for name in _RESULTS)):
             path.replace(earlier / path.name)
     write_json(marker, {"job": job})
-
-
-def _record(out: Path, reply: Message) -> None:
-    """Log a reply before it is sent: its single values in full, and its arrays by size."""
-    entry: dict[str, object] = {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", "type": reply.metadata.message_type}
-    if reply.has_error():
-        entry["error"] = reply.error.reason
-    else:
-        entry["round"] = messages.values_in(reply.content, messages.ENVELOPE).get("round")
-        entry["values"] = messages.values_in(reply.content)
-        if audit := messages.values_in(reply.content, messages.AUDIT):
-            entry["audit"] = audit
-        for group, record in reply.content.items():
-            if isinstance(record, ArrayRecord):
-                shapes = (
-                    len(record) if group == messages.WEIGHTS else {name: each.shape for name, each in record.items()}
-                )
-                entry[group] = {"arrays": shapes, "bytes": record.count_bytes()}
-    try:
-        with (out / "sent.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(entry) + "\n")
-    except OSError as error:
-        raise FedLNLError(
-            f"Cannot write to {out}: {error.strerror}. Free some space, and run the same command again."
-        ) from None
 
 
 class _HealthFile:

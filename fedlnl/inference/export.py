@@ -57,6 +57,7 @@ def tokenizer_path(out: Path) -> Path:
 
 def export_onnx(run: Path, out: Path) -> float:
     """Write the file, and return the largest difference between its probabilities and PyTorch's on sample rows."""
+    onnxruntime.disable_telemetry_events()  # for Windows, and for a caller who imported it before fedlnl
     saved = SavedModel.load(run)
     whole, front = _Whole(saved).eval(), input_kind(saved.encoding).onnx_inputs(saved.encoding, saved.scaling, _ROWS)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -77,6 +78,8 @@ def export_onnx(run: Path, out: Path) -> float:
     _add_labels(model, list(saved.classes))
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
+    if saved.card:
+        model.metadata_props.add(key="training", value=saved.card.model_dump_json())
     if saved.encoding.texts:
         tokenizer = standalone_tokenizer(saved.frozen_weights)
         model.metadata_props.add(key="tokenizer", value=tokenizer)

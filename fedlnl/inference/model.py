@@ -36,6 +36,11 @@ class Model:
     def classes(self) -> list[str]:
         return list(self._saved.classes)
 
+    @property
+    def training(self) -> dict[str, Any] | None:
+        """The method, date, sites, versions, scores and privacy of the run. None for a model of fedlnl 0.1."""
+        return self._saved.card.model_dump() if self._saved.card else None
+
     def predict(
         self,
         inputs: Any,

@@ -5,10 +5,11 @@ from typing import Any
 
 from common import wording
 from common.errors import count, short_list
-from common.review_wording import review_lines
+from common.privacy.guarantee import guarantee_lines
+from common.review_wording import QUEUES, review_lines
 from fedlnl.reports.published import published_cell
 from fedlnl.reports.report.tables import coverage_note
-from fedlnl.reports.run_files import read_config
+from fedlnl.reports.run_files import counted_sites, read_config, unfinished_sites
 
 _PAIRS_SHOWN = 3
 
@@ -24,8 +25,9 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
         lines += _pairs(details["model_confusions"], "predicted_as", "predicted as")
     if details["warnings"]:
         lines += ["", *(f"Warning: {warning}" for warning in details["warnings"])]
-    flagged = {name: site["flagged"] for name, site in details["sites"].items()}
-    if unfinished := [name for name, number in flagged.items() if number is None]:
+    if "totals" in details:
+        lines += ["", *guarantee_lines(summary["privacy"])]
+    if unfinished := unfinished_sites(summary):
         lines += ["", f"{short_list(unfinished)} did not get the final model. Run the same command again to serve it."]
     files = {
         "report.html": "charts and tables, for a browser",
@@ -43,7 +45,7 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
 def _accuracy(summary: dict[str, Any]) -> list[str]:
     after = f"after {count(summary['rounds'], 'round')} of {summary['method']}"
     if summary["accuracy"] is None:
-        return [f"No site sent its scores {after}."]
+        return [f"No site sent its scores {after}.", *([wording.SCORES_STAY] if summary["privacy"]["epsilon"] else [])]
     lead, *others = wording.leading_scores(summary)
     noisy = summary["evaluated_on"] != "test"
     lines = [f"{'Held-out' if noisy else 'Test'} {wording.score_phrase(lead, summary)} {after}."]
@@ -65,7 +67,8 @@ def _published(summary: dict[str, Any], out: Path) -> list[str]:
 
 
 def _labels(summary: dict[str, Any]) -> list[str]:
-    sites = summary["details"]["sites"].values()
+    if not (sites := counted_sites(summary)):
+        return [wording.LABELS_STAY, QUEUES]
     total = {key: sum(site[key] or 0 for site in sites) for key in ("rows", "flagged", "skipped")}
     lines = [f"{total['flagged']:,} of {count(total['rows'], 'label')} are flagged for review."]
     if summary["wrong_share"] is not None and not summary.get("audit"):

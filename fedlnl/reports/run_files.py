@@ -53,3 +53,14 @@ def read_config(folder: Path) -> Record:
 
 def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged, or was not written by fedlnl. Restore it from a copy.")
+
+
+def counted_sites(summary: Record) -> list[Record]:
+    """Return the records whose counts add up to the federation's. Secure sums leave one for all sites, and ε none."""
+    details = summary["details"]
+    return list(filter(None, [details["totals"]])) if "totals" in details else list(details["sites"].values())
+
+
+def unfinished_sites(summary: Record) -> list[str]:
+    sites = summary["details"]["sites"].items()
+    return [name for name, site in sites if not site.get("finished", site.get("flagged") is not None)]

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from common.errors import FedLNLError
+from common.files import private_log
 
 QUIET_FLOWER = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -57,7 +58,7 @@ class Child:
 @contextmanager
 def running(role: str, command: Sequence[str], environment: Mapping[str, str], cwd: Path, log: Path) -> Iterator[Child]:
     """Run a command for the length of the block, with its output added to `log`."""
-    with log.open("ab") as output:
+    with private_log(log).open("ab") as output:
         # In a session of its own, the reaper survives a signal to our process group and can clean up after it.
         reaper = subprocess.Popen(
             python_module("fedlnl.supervision.reaper", *command),

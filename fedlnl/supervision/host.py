@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from common.files import private_log
 from fedlnl.supervision.children import Child, child_environment, python_module, running
 from fedlnl.supervision.malloc import keep_freed_memory
 from fedlnl.supervision.reaper import end_descendants
@@ -71,7 +72,7 @@ def _wait_for_work(pipe: Connection, parents_end: Connection) -> None:
         arguments, environment, log = pipe.recv()
     except EOFError:
         return
-    with Path(log).open("ab") as output:
+    with private_log(Path(log)).open("ab") as output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
     os.environ.update(environment)

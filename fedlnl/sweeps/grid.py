@@ -21,7 +21,7 @@ from fedlnl.config.complete import complete_settings
 from fedlnl.config.groups import choices_with_key, retired_defaults, sweep_of
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat, flatten, from_values, from_words, load_yaml
-from fedlnl.run_folder import fixed_settings
+from fedlnl.run_folder import naming_settings
 
 MAX_RUNS = 10_000
 
@@ -147,11 +147,13 @@ def _applicable(given: Flat, config: Path | None) -> Flat:
 
 def _name(settings: Settings, swept: Sequence[str]) -> str:
     flat = flatten(settings.as_dict())
-    identity = fixed_settings(settings) | {key: flat.get(key) for key in ("federation.rounds", *swept) if key in flat}
+    identity = naming_settings(settings) | {key: flat.get(key) for key in ("federation.rounds", *swept) if key in flat}
     # So that a sweep which an earlier release began keeps its runs.
     identity = flatten(retired_defaults(settings.method.name), "method.") | identity
     if settings.federation.server_optimizer == "auto":
         identity.pop("federation.server_optimizer", None)
+    if not settings.privacy.has_cohort:
+        identity = {key: value for key, value in identity.items() if not key.startswith("privacy.") or key in swept}
     for key, value in identity.copy().items():
         if value and holds_path(key):
             identity[f"{key} holds"] = [

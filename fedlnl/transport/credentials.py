@@ -1,8 +1,11 @@
 """The server's TLS certificate, and the sites' keys."""
 
 import os
+import ssl
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -11,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from common.errors import InputError
-from common.files import reading, replacing, write_bytes
+from common.files import reading, write_bytes
 from fedlnl.transport.address import Address
 
 AUTHORITY_DAYS, SERVER_DAYS = 3650, 825
@@ -24,21 +27,13 @@ def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP384R1())
 
 
-def write_secret(path: Path, content: bytes) -> None:
-    """The file is never, even for a moment, readable by anyone but its owner."""
-    with replacing(path) as scratch:
-        scratch.unlink(missing_ok=True)
-        with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
-
-
 def private_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
     return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 
 
 def write_new_key(path: Path) -> ec.EllipticCurvePrivateKey:
     key = new_key()
-    write_secret(path, private_pem(key))
+    write_bytes(path, private_pem(key), private=True)
     return key
 
 
@@ -134,7 +129,7 @@ def issue_server_certificate(folder: Path, address: Address, authority: Path) ->
 
 
 def write_server_certificate(folder: Path, certificate: bytes, key: bytes) -> None:
-    write_secret(folder / "server.key", key + b"\n")
+    write_bytes(folder / "server.key", key + b"\n", private=True)
     write_bytes(folder / "server.crt", certificate + b"\n")
 
 
@@ -165,3 +160,29 @@ def check_server_certificate(certificate: Path, key: Path, address: Address) -> 
             f"{certificate} expired on {leaf.not_valid_after_utc:%Y-%m-%d}. Replace it with `fedlnl provision --renew`."
         )
     return left
+
+
+def trust_in(authority: Path | None) -> ssl.SSLContext:
+    """Return a site's trust: in that authority alone or, without one, in the system's."""
+    if authority:
+        load_certificates(authority)
+    return ssl.create_default_context(cafile=authority)
+
+
+def distrust_of(certificate: Path, key: Path, address: Address, authority: Path | None) -> str | None:
+    """Play a site's handshake in memory, and return why the site would refuse the certificate."""
+    own, upwards, downwards = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO(), ssl.MemoryBIO()
+    with TemporaryDirectory() as folder:
+        write_server_certificate(Path(folder), read_bytes(certificate), read_bytes(key))
+        try:
+            own.load_cert_chain(Path(folder, "server.crt"), Path(folder, "server.key"))
+        except ssl.SSLError as error:
+            return str(error.reason).lower().replace("_", " ")
+    site = trust_in(authority).wrap_bio(downwards, upwards, server_hostname=address.host)
+    try:
+        for side in (site, own.wrap_bio(upwards, downwards, server_side=True)) * 3:
+            with suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+    except ssl.SSLCertVerificationError as error:
+        return error.verify_message
+    return None

@@ -2,17 +2,19 @@
 
 import logging
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 import uvicorn
 from cryptography.hazmat.primitives.asymmetric import ec
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from common.errors import FedLNLError, InputError
 from common.files import write_bytes
@@ -73,31 +75,57 @@ class Gate:
         self._warned: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._own_answer(scope) or self._link.asgi_app)(scope, receive, send)
+        peer = (scope.get("client") or ("an unknown address",))[0]
 
-    def _own_answer(self, scope: Scope) -> Response | None:
-        """Return None for a request that the SuperLink may see."""
+        async def noting_refusals(message: Message) -> None:
+            if message.get("status") == HTTPStatus.UNAUTHORIZED:
+                self.warn(f"a request from {peer}", "its signature is wrong, or its clock")
+            await send(message)
+
         if scope["path"] == "/health":
-            return JSONResponse({"protocol": PROTOCOL_VERSION, "version": PACKAGE_VERSION, "time": time.time()})
+            health = {"protocol": PROTOCOL_VERSION, "version": PACKAGE_VERSION, "time": time.time()}
+            await JSONResponse(health)(scope, receive, send)
+        elif refusal := self._refusal(scope):
+            self.warn(f"a request from {peer}", refusal[1])
+            await PlainTextResponse(refusal[1], refusal[0])(scope, receive, send)
+        else:
+            await self._link.asgi_app(scope, receive, noting_refusals)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        """Return None for a request that the SuperLink may see."""
         if scope["path"] not in FLEET_PATHS or scope["method"] != "POST":
-            return self._refuse(403, "only the Fleet API is served on this port")
+            return 403, "only the Fleet API is served on this port"
         headers = Headers(scope=scope)
         if (key := claimed_key(headers)) is None:
-            return self._refuse(401, "the request is not signed with a site's key")
+            return 401, "the request is not signed with a site's key"
         if key not in self._registry.admitted():
             holder = self._registry.revoked().get(key)
-            return self._refuse(403, f"the key of {holder} has been revoked" if holder else "the key is not registered")
+            return 403, f"the key of {holder} has been revoked" if holder else "the key is not registered"
         length = headers.get("content-length", "")
         if not length.isdecimal() or int(length) > _LARGEST_BODY or "transfer-encoding" in headers:
-            return self._refuse(413, "the request is too large, or does not give its length")
+            return 413, "the request is too large, or does not give its length"
         self._link.register(key)
         return None
 
-    def _refuse(self, status: int, reason: str) -> Response:
+    def warn(self, refused: str, reason: str) -> None:
         if time.monotonic() > self._warned.get(reason, 0):
             self._warned[reason] = time.monotonic() + _SECONDS_BETWEEN_EQUAL_WARNINGS
-            logger.warning("Refused a request: %s", reason)
-        return PlainTextResponse(reason, status)
+            logger.warning("Refused %s: %s", refused, reason)
+
+
+def _noting_failed_handshakes(gate: Gate) -> type[ssl.SSLObject]:
+    """Such a connection never reaches the gate, and uvicorn says nothing of it."""
+
+    class Connection(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            try:
+                super().do_handshake()
+            except ssl.SSLError as error:
+                if error.errno == ssl.SSL_ERROR_SSL:  # and not one that waits for more bytes
+                    gate.warn("a connection", f"TLS failed ({str(error.reason).lower().replace('_', ' ')})")
+                raise
+
+    return Connection
 
 
 def open_port(address: Address) -> socket.socket:
@@ -118,7 +146,7 @@ def serving(port: socket.socket, bundle: Path) -> Iterator[PackedGrid]:
     registry = Registry(bundle)
     link = HostedSuperLink(registry.admitted)
     config = uvicorn.Config(
-        Gate(link, registry),
+        gate := Gate(link, registry),
         ssl_certfile=bundle / "server.crt",
         ssl_keyfile=bundle / "server.key",
         lifespan="off",
@@ -135,6 +163,8 @@ def serving(port: socket.socket, bundle: Path) -> Iterator[PackedGrid]:
         each.setLevel(logging.CRITICAL)
     server = uvicorn.Server(config)
     config.load()
+    assert config.ssl
+    config.ssl.sslobject_class = _noting_failed_handshakes(gate)
     thread = threading.Thread(target=server.run, args=([port],), daemon=True)
     thread.start()
     try:

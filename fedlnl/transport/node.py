@@ -10,8 +10,9 @@ import httpx
 from flwr.app import Context, Message
 
 from common.errors import FedLNLError, InputError, printable
+from common.work import Reminder
 from fedlnl.transport.address import Address
-from fedlnl.transport.credentials import MAKE_KEY, load_certificates, load_private_key
+from fedlnl.transport.credentials import MAKE_KEY, load_private_key, trust_in
 from fedlnl.transport.fleet import FleetSession
 from fedlnl.transport.grid import new_context, with_content
 from fedlnl.transport.packing import pack_content, unpack_content
@@ -34,9 +35,7 @@ class Dialler:
                 f"To make a new pair: {MAKE_KEY}"
             )
         self._key = load_private_key(key)
-        if authority.exists():
-            load_certificates(authority)
-        self._trust = ssl.create_default_context(cafile=authority if authority.exists() else None)
+        self._trust = trust_in(authority if authority.exists() else None)
 
     @contextmanager
     def session(self, heartbeat_seconds: float = 10) -> Iterator[FleetSession]:
@@ -75,18 +74,20 @@ class Dialler:
         return f"HTTP status {error.response.status_code}"
 
 
-def requests_from(session: FleetSession) -> Iterator[Message]:
+def requests_from(session: FleetSession, when_idle: str = "") -> Iterator[Message]:
     """Poll often just after a message, when the next is near, and less often the longer nothing comes."""
-    pause = _SHORTEST_POLL
+    pause, reminder = _SHORTEST_POLL, Reminder()
     while True:
         request = session.receive()
         if request is None:
+            if when_idle:
+                reminder.say(when_idle)
             time.sleep(pause)
             pause = min(1.3 * pause, _LONGEST_POLL)
             continue
         request.content = unpack_content(request.content)
         yield request
-        pause = _SHORTEST_POLL
+        pause, reminder = _SHORTEST_POLL, Reminder()
 
 
 def answer(app: App, request: Message) -> Message:

@@ -17,6 +17,7 @@ from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NOD
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.corestate import in_memory_corestate
 from flwr.supercore.inflatable.inflatable_object import (
     get_all_nested_objects,
     get_object_tree,
@@ -28,6 +29,7 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedlnl.transport.grid import OwnGrid, crash_reply, set_id
 
+_UPLOAD_SECONDS = 30 * 86_400
 _OBJECTS_IN_A_SMALL_REPLY = 7  # five, and up to two pieces of its joined arrays
 
 
@@ -76,6 +78,8 @@ class HostedSuperLink(OwnGrid):
         self._state.activate_task(self._task_id)
         # A task lapses without heartbeats, and this one ends with the process anyway.
         self._state.task_token_store.clear()
+        # Flower drops an upload after 180 s without a finished piece. Ours lasts as long as its request does.
+        in_memory_corestate.OBJECT_PUSH_SESSION_TTL_SECONDS = _UPLOAD_SECONDS
         self._admitted, self._lock = admitted, threading.Lock()
         self._logins: dict[tuple[int, str], int] = {}
         self._login_ids = itertools.count(SUPERLINK_NODE_ID + 1)

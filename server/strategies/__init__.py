@@ -6,6 +6,7 @@ from server.strategies.fedavg import Strategy
 from server.strategies.fedcorr import FedCorrStrategy
 from server.strategies.fedlnl import FedLNLStrategy
 from server.strategies.fedlnl_linear import FedLNLLinearStrategy
+from server.strategies.fedlnl_linear_private import PrivateLinearStrategy
 from server.strategies.fedlnl_plus import FedLNLPlusStrategy
 from server.strategies.flrd import FLRDStrategy
 from server.strategies.gradient_matrix import MatrixStrategy, SAdaptationStrategy, VolMinNetStrategy
@@ -29,3 +30,9 @@ _OWN: dict[str, type[Strategy]] = {
     "volminnet": VolMinNetStrategy,
 }
 STRATEGIES = registry(_OWN, METHODS, "strategy")
+PRIVATE_STRATEGIES: dict[str, type[Strategy]] = {
+    "fedavg": Strategy,
+    "fedlnl_linear": PrivateLinearStrategy,
+    "known_transition": KnownTransitionStrategy,
+}
+"""They take the others' place under privacy.epsilon."""

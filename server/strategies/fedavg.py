@@ -22,7 +22,8 @@ from common.protocol.statistics import ArrayForm, ReplyForm, forms_of_weights
 from common.sections import MethodOptions
 from common.seeds import generator
 from common.settings import Settings
-from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, extrapolate
+from server.cohort import Cohort
+from server.optimizer import PASSES_TO_KNOW_ROWS, SERVER_OPTIMIZERS, Progress, ServerOptimizer, Workload, extrapolate
 from server.roster import Member
 from server.send import Send
 from server.totals import Total, add_up_replies, site_shares
@@ -89,6 +90,10 @@ class Strategy(FlowerStrategy):
     """Asks the sites whether the present model shows wrong labels. The loop supplies it."""
     label_verdict: Verdict | None = None
     """The loop sets it once the last round is played."""
+    cohort: Cohort | None = None
+    """With secure sums or ε. All its sites are then in every exchange, and each member's `rows` are unknown, so 0."""
+    failures: Mapping[str, int] = {}
+    """How often each site has failed in earlier attempts at this round."""
 
     def __init__(self, briefing: Briefing) -> None:
         """Runs before any work, so this is the place to refuse data or settings that the method cannot use."""
@@ -166,22 +171,25 @@ class Strategy(FlowerStrategy):
         config = ConfigRecord({"lr": self.learning_rate(server_round)})
         requests = self.configure_train(server_round, to_record(self.state.weights), config, grid)
         # A `send` that a subclass has wrapped has no `total`.
-        if self._takes_replies() or not isinstance(send, Send):
+        if self.takes_replies() or not isinstance(send, Send):
             return self.take_in(server_round, send(requests, self.train_reply_form()))
         total = send.total(requests, self._total_form(self.state.weights))
         self._advance(server_round, self._take_means(total), list(total.sites.values()))
         self.absorb_total(server_round, total)
-        return {"train_loss": total.values["loss"], "replies": len(total.sites)}
+        return {"train_loss": total.values.get("loss"), "replies": len(total.sites)}
 
-    def _takes_replies(self) -> bool:
-        overridden = (getattr(type(self), hook) is not getattr(Strategy, hook) for hook in _HOOKS_FOR_REPLIES)
-        return self.needs_single_replies or any(overridden)
+    @classmethod
+    def takes_replies(cls) -> bool:
+        overridden = (getattr(cls, hook) is not getattr(Strategy, hook) for hook in _HOOKS_FOR_REPLIES)
+        return cls.needs_single_replies or any(overridden)
 
     def _total_form(self, weights: Tensors) -> ReplyForm:
         averaged = self.averaged_arrays()
         arrays = {WEIGHTS: forms_of_weights(weights), ARRAYS: averaged | self.summed_arrays()}
         means = WEIGHTS, f"{messages.VALUES}/loss", *(f"{ARRAYS}/{name}" for name in averaged)
-        return ReplyForm(arrays, numbers=("loss",), counts=("rows",), means=means)
+        return ReplyForm(
+            arrays, numbers=() if self.settings.privacy.epsilon else ("loss",), counts=("rows",), means=means
+        )
 
     def _take_means(self, total: Total) -> Tensors:
         """Keep the averaged arrays, and return the averaged weights."""
@@ -204,21 +212,26 @@ class Strategy(FlowerStrategy):
     def _advance(self, server_round: int, mean: Tensors, rows: Sequence[int]) -> None:
         state, federation = self.state, self.settings.federation
         optimizer = SERVER_OPTIMIZERS.get(federation.server_optimizer) or self.own_optimizer()
-        shares = site_shares(rows, federation.max_site_share)
+        shares, train = site_shares(rows, federation.max_site_share), self.settings.train
         all_rows = sum(each.rows for each in self.members.values())
-        stride = optimizer.stride(shares, self.training_progress, len(self.briefing.classes))
+        workload = self.cohort.workload if self.cohort else Workload.of(rows, shares, all_rows, train.batch_size)
+        stride = optimizer.stride(workload, self.training_progress, len(self.briefing.classes))
         state.weights = extrapolate(state.weights, mean, stride)
-        self.training_progress = self.training_progress.after(rows, shares, all_rows, self.settings.train, stride)
+        self.training_progress = self.training_progress.after(workload, stride * train.epochs)
         if optimizer.averaging:
             averaged = optimizer.running_mean(self.model_weights(), state.weights, server_round)
             state.private |= {_MEAN + name: tensor for name, tensor in averaged.items()}
 
     def choose_sites(self, server_round: int) -> list[str]:
-        return self.draw_sites(self.members, self.settings.federation.sites_per_round, "sites", server_round)
+        count = len(self.members) if self.cohort else self.settings.federation.sites_per_round
+        return self.draw_sites(self.members, count, "sites", server_round)
 
     def draw_sites(self, sites: Iterable[str], count: int, *place: str | int) -> list[str]:
         names = sorted(sites)
-        return sorted(names[index] for index in generator(self.settings.seed, *place).permutation(len(names))[:count])
+        drawn = [names[index] for index in generator(self.settings.seed, *place).permutation(len(names)).tolist()]
+        if self.failures:
+            drawn.sort(key=lambda name: self.failures.get(name, 0))
+        return sorted(drawn[:count])
 
     def query(self, step: str, sites: Iterable[str], values: Mapping[str, Any] | None = None) -> list[Message]:
         """Build the requests for a trainer's further step."""
@@ -245,7 +258,7 @@ class Strategy(FlowerStrategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         chosen = self.choose_sites(server_round)
-        total_rows = sum(self.members[name].rows for name in chosen)
+        total_rows = self.cohort.rows if self.cohort else sum(self.members[name].rows for name in chosen)
         return self.requests(messages.TRAIN, chosen, arrays, {**config, "total_rows": total_rows})
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:

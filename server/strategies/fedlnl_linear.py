@@ -24,26 +24,32 @@ from server.totals import Total
 _SITES_AT_ONCE = 20  # a reply holds a hundred gradients
 
 
+def checked_deviations(briefing: Briefing) -> Tensor:
+    """Return each prior's scale by feature, or refuse a model that cannot be solved."""
+    model, classes = briefing.settings.model, len(briefing.classes)
+    assert briefing.encoding
+    if not model.is_linear:
+        raise InputError(
+            "method=fedlnl_linear solves a linear model. Use model=splines for a table, model=linear for "
+            "features, or a backbone with model.frozen=true and model.head=linear."
+        )
+    deviations = solver.prior_deviations(preprocessing(model, briefing.encoding).widths)
+    if (features := deviations.shape[1] - 1) > MOST_FEATURES or features * classes > MOST_WEIGHTS:
+        other = "fedavg" if briefing.settings.privacy.epsilon else "fedlnl_plus"
+        raise InputError(
+            f"method=fedlnl_linear takes up to {MOST_FEATURES:,} features and {MOST_WEIGHTS:,} weights, but here "
+            f"are {features:,} features for {classes:,} classes. Use method={other}."
+        )
+    return deviations
+
+
 class FedLNLLinearStrategy(Strategy):
     rounds_needed = solver.ROUNDS
     scores_unseen_rows = True
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)
-        model, encoding = self.settings.model, briefing.encoding
-        assert encoding
-        if not model.is_linear:
-            raise InputError(
-                "method=fedlnl_linear solves a linear model. Use model=splines for a table, model=linear for "
-                "features, or a backbone with model.frozen=true and model.head=linear."
-            )
-        self._deviations = solver.prior_deviations(preprocessing(model, encoding).widths)
-        features = self._deviations.shape[1] - 1
-        if features > MOST_FEATURES or features * len(briefing.classes) > MOST_WEIGHTS:
-            raise InputError(
-                f"method=fedlnl_linear takes up to {MOST_FEATURES:,} features and {MOST_WEIGHTS:,} weights, but here "
-                f"are {features:,} features for {len(briefing.classes):,} classes. Use method=fedlnl_plus."
-            )
+        self._deviations = checked_deviations(briefing)
 
     @property
     def search(self) -> Search:

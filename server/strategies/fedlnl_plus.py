@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from common.noise.anchors import AnchorTally, usual_margins
+from common.noise.anchors import MOST_OF_A_ROW, AnchorTally, usual_margins
 from common.noise.correction import is_decided, plan_correction
 from common.protocol.messages import ARRAYS, Tensors
 from common.protocol.statistics import ArrayForm
@@ -92,8 +92,11 @@ class FedLNLPlusStrategy(Strategy):
 
     def summed_arrays(self) -> dict[str, ArrayForm]:
         classes = len(self.briefing.classes)
-        shapes = {name: (classes,) * (2 if name == "pairs" else 1) for name in AnchorTally._fields} | {"agreeing": ()}
-        return {} if self.stage.name == "plain" else {name: ArrayForm(shape, low=0) for name, shape in shapes.items()}
+        forms = {
+            name: ArrayForm((classes,) * (2 if name == "pairs" else 1), low=0, per_row=most)
+            for name, most in MOST_OF_A_ROW.items()
+        }
+        return {} if self.stage.name == "plain" else forms | {"agreeing": ArrayForm((), low=0, per_row=1)}
 
     def play_round(self, server_round: int, grid: Grid, send: Send) -> dict[str, Any]:
         rounds = self.settings.federation.rounds

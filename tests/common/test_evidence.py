@@ -1,6 +1,7 @@
 """The test that tells wrong labels from chance, on logits whose meaning is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,10 @@ from scipy.special import softmax
 from common.noise import evidence
 from common.noise.anchors import pair_table
 from common.noise.evidence import Finding, JudgedRows
+
+
+def pooled_findings(findings):
+    return evidence.pooled(pd.DataFrame(map(evidence.summands, findings)).sum().to_dict())
 
 
 def site(rows, spread, bias, transition=None, seed=0):
@@ -27,7 +32,7 @@ def shares(*sites):
     pairs = sum(pair_table(logits.argmax(1), labels, own, classes) for (logits, labels, _), own in both)
     weighed, federation = [JudgedRows(logits, labels, pairs, own) for (logits, labels, _), own in both], None
     for _ in range(2):
-        federation = evidence.pooled([evidence.fit_accounts(each, federation).finding for each in weighed])
+        federation = pooled_findings([evidence.fit_accounts(each, federation).finding for each in weighed])
     return [evidence.conclusion(evidence.fit_accounts(each, federation), federation)[1] for each in weighed]
 
 
@@ -39,7 +44,7 @@ def test_a_row_does_not_vouch_for_its_own_mistake():
 
 
 def test_findings_pool_by_rows_and_slopes_by_their_information():
-    pooled = evidence.pooled([Finding(10.25, 300, 0.2, 0, 1, 1), Finding(0.25, 100, 0, 4, 5, 3)])
+    pooled = pooled_findings([Finding(10.25, 300, 0.2, 0, 1, 1), Finding(0.25, 100, 0, 4, 5, 3)])
     assert pooled == Finding(10, 400, pytest.approx(0.15), 3, 4, 4)
     assert pooled.is_evidence
     assert not Finding(10, 4000, 0.15, 0, 0, 1).is_evidence

@@ -85,7 +85,7 @@ def test_a_missing_an_unknown_and_a_revoked_key_are_named(running, tmp_path):
     bundle = copy_of_bundle(federation, "north", tmp_path)
     (bundle / "site.key").unlink()
     assert "site.key is missing" in join(federation, bundle)
-    credentials.write_secret(bundle / "site.key", credentials.private_pem(credentials.new_key()))
+    credentials.write_new_key(bundle / "site.key")
     assert "the key is not registered" in join(federation, bundle)
     revoke_site(federation.bundles, "south")
     assert "the key of south has been revoked" in join(federation, federation.bundles / "south")

@@ -20,6 +20,7 @@ from common.data.profile import Draft, Profile
 from common.data.rows import Rows, map_array
 from common.data.spreadsheet import write_csv
 from common.errors import count, short_list
+from common.files import replacing
 from common.kinds.arrays.kind import Standardise, pace_of_a_head
 from common.kinds.base import Augmentation, FileKind, OnnxInputs, Preprocessing, Preview
 from common.kinds.image.augmentation import ShiftAndFlip, distort_colours
@@ -169,7 +170,8 @@ class ImageKind(FileKind):
         for number, (position, label) in enumerate(zip(rows.positions.tolist(), labels, strict=True)):
             ids.append(f"{label if as_folders else 'images'}/{number:06}.png")
             (stem / ids[-1]).parent.mkdir(parents=True, exist_ok=True)
-            from_pixels(rows.store[position]).save(stem / ids[-1])
+            with replacing(stem / ids[-1], durable=False, private=True) as scratch:
+                from_pixels(rows.store[position]).save(scratch, "PNG")
         if not as_folders:
             write_csv(stem / "labels.csv", [("file", "label"), *zip(ids, labels, strict=True)])
         return stem, ids

@@ -8,11 +8,12 @@ import numpy as np
 from common.errors import InputError
 from common.pages import render, write_page
 from common.pages.charts import Point, Series
+from common.privacy.guarantee import guarantee_lines
 from common.review_wording import review_lines
 from common.scores.card import class_balance
 from fedlnl.reports.report.heat_maps import LEVELS, heat_maps
 from fedlnl.reports.report.tables import class_rows, coverage_note, main_settings, site_table
-from fedlnl.reports.run_files import Record, read_config, read_history, read_summary
+from fedlnl.reports.run_files import Record, counted_sites, read_config, read_history, read_summary
 from server.matrix_file import read_matrix
 
 _MATRICES = ("The method’s matrix", "transition.csv"), ("True matrix", "true_transition.csv")
@@ -55,8 +56,9 @@ def _render(folder: Path) -> str:
         maps=heat_maps(matrices, names),
         levels=LEVELS,
         classes=class_rows(details["classes"]),
-        sites=site_table(details["sites"]),
-        review_lines=review_lines(summary, sum(site["rows"] for site in details["sites"].values())),
+        sites=site_table(summary),
+        privacy_lines=guarantee_lines(summary["privacy"]) if "privacy" in summary else [],
+        review_lines=review_lines(summary, sum(site["rows"] for site in counted_sites(summary))),
         settings=main_settings(read_config(folder)),
     )
 

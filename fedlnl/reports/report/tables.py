@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from common.scores.tally import FEWEST_ROWS
-from fedlnl.reports.run_files import Record
+from fedlnl.reports.run_files import Record, counted_sites, unfinished_sites
 
 _MAX_ROWS = 200
 _COUNTS = ("corrected", "confirmed", "excluded", "skipped")
@@ -37,16 +37,16 @@ def class_rows(classes: Mapping[str, Record]) -> list[tuple[str, Record]]:
     return rows[:_MAX_ROWS]
 
 
-def site_table(sites: Mapping[str, Record]) -> SiteTable:
+def site_table(summary: Record) -> SiteTable:
+    sites, counted = summary["details"]["sites"], counted_sites(summary)
     rows = sorted(sites.items(), key=lambda row: (row[1].get("wrong_share") is None, -(row[1].get("wrong_share") or 0)))
-    total: Record = {key: sum(site.get(key) or 0 for site in sites.values()) for key in ("rows", "flagged", *_COUNTS)}
-    estimated = [site for site in sites.values() if site.get("wrong_share") is not None]
+    total: Record = {key: sum(site.get(key) or 0 for site in counted) for key in ("rows", "flagged", *_COUNTS)}
+    estimated = [site for site in counted if site.get("wrong_share") is not None]
     if weight := sum(site["rows"] for site in estimated):
         total["wrong_share"] = sum(site["rows"] * site["wrong_share"] for site in estimated) / weight
-    unfinished = [name for name, site in sites.items() if site.get("flagged") is None]
-    if len(unfinished) == len(sites):
+    if all(site.get("flagged") is None for site in counted):
         total["flagged"] = None
-    return SiteTable(rows[:_MAX_ROWS], [key for key in _COUNTS if total[key]], total, unfinished)
+    return SiteTable(rows[:_MAX_ROWS], [key for key in _COUNTS if total[key]], total, unfinished_sites(summary))
 
 
 def coverage_note(summary: Record) -> str:
