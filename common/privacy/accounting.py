@@ -9,7 +9,9 @@ from functools import cache
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-_ORDERS = [1 + 2 ** (step / 4) for step in range(-24, 12)] + [round(2 ** (step / 4)) for step in range(13, 48)]
+_WHOLE_ORDERS = sorted({round(2 ** (step / 3)) for step in range(3, 28)})
+_ORDERS = [1 + 2 ** (step / 4) for step in range(-24, 44)]
+"""Of Rényi divergences. Those that are not whole take seconds for sampled steps."""
 _TOLERANCE = 1e-3
 """Of ε, as a share of it."""
 _MOST_EPSILON_CONVOLVED = 100
@@ -32,10 +34,12 @@ def epsilon_of(releases: Iterable[Release], delta: float) -> float:
         return 0.0
     loose, tight = (accountant() for accountant in _accountants())
     loose.history = tight.history = history
-    with warnings.catch_warnings(action="ignore"):
-        bound = max(0.0, float(loose.get_epsilon(delta, alphas=_ORDERS)))
+    is_sampled = history[-1].sampling_rate < 1
+    orders = patch.object(type(loose), "DEFAULT_ALPHAS", _WHOLE_ORDERS if is_sampled else _ORDERS)
+    with warnings.catch_warnings(action="ignore"), orders:
+        bound = max(0.0, float(loose.get_epsilon(delta)))
         # A grid for an error far below 0.01 would not fit into memory if there are many steps.
-        error = bound * _TOLERANCE if sum(each.steps for each in history) == 1 else max(0.01, bound * _TOLERANCE)
+        error = max(0.01 * is_sampled, bound * _TOLERANCE)
         if 0 < bound < _MOST_EPSILON_CONVOLVED:
             with suppress(RuntimeError, ValueError):
                 bound = min(bound, float(tight.get_epsilon(delta, eps_error=error)))

@@ -71,5 +71,5 @@ def sum_rows(flat: Tensor, inputs: Inputs, targets: Tensor, folds: Tensor) -> Su
         loss=-(likelihoods * trains).sum(1, dtype=torch.float64),
         gradient=Adjustments(weights, errors.sum(1), torch.einsum("cnk,jnk->cj", errors, inputs.terms)).flat(),
         held_out=(likelihoods * (1 - trains)).sum(1, dtype=torch.float64),
-        term_squares=inputs.terms.var(2, correction=0).sum(1),
+        term_squares=(inputs.terms - inputs.terms.mean(2, keepdim=True)).square().mean(2).sum(1),
     )
