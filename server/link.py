@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flwr.app import ConfigRecord, Message, RecordDict
@@ -71,12 +72,16 @@ class Link:
             else:
                 yield member, "it is not connected"
         # Flower's own send_and_receive sleeps for 3 s between polls.
-        while waiting and (started := time.monotonic()) < deadline:
-            replies = list(self.grid.pull_messages(waiting.keys()))
-            for reply in replies:
-                if answered := waiting.pop(reply.metadata.reply_to_message_id, None):
-                    yield answered[0], self._check(answered[1], reply)
-            if not replies:
+        while waiting:
+            started, replies = time.monotonic(), deque(self.grid.pull_messages(waiting.keys()))
+            is_idle = not replies
+            while replies:
+                if answered := waiting.pop(replies[0].metadata.reply_to_message_id, None):
+                    yield answered[0], self._check(answered[1], replies[0])
+                replies.popleft()
+            if started > deadline and (is_idle or not self.roster.is_open):  # real sites' replies have waited for us
+                break
+            if is_idle:
                 if self.roster.is_open:
                     names = sorted(member.name for member, _ in waiting.values())
                     reminder.say(f"Round {place[0]}: waiting for {short_list(names)}")

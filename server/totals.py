@@ -1,8 +1,10 @@
 """The one aggregator. It adds replies as they come, and always in the same order, so that runs repeat bit for bit."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from flwr.app import Message, RecordDict
 
 from common.protocol.messages import VALUES, Tensors, values_in, view_of
 from common.protocol.statistics import ReplyForm, is_mean, weigh
+
+_MOST_BYTES_WAITING = 2**23
 
 
 @dataclass
@@ -24,32 +28,52 @@ class Total:
     """Those that are in it, each with the `rows` of its reply."""
 
 
+class _Kept:
+    """What a form declares of a reply. A large one that is early waits on disk, so that memory stays flat."""
+
+    def __init__(self, reply: RecordDict, form: ReplyForm, is_early: bool) -> None:
+        records: Any = reply  # `array_records` would make a cycle, which keeps the reply in memory
+        self.values, self._keys = (
+            values_in(reply),
+            [(group, name) for group, each in form.arrays.items() for name in each],
+        )
+        self._parts, self._file = [view_of(records[group][name]) for group, name in self._keys], None
+        if is_early and sum(part.nbytes for part in self._parts) > _MOST_BYTES_WAITING:
+            self._file = TemporaryFile()  # noqa: SIM115
+            while self._parts:
+                np.save(self._file, self._parts.pop(0))
+            self._file.seek(0)
+
+    def arrays(self) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
+        with self._file or nullcontext():
+            for place, key in enumerate(self._keys):
+                yield key, np.load(self._file) if self._file else self._parts[place]
+
+
 class Aggregator:
     def __init__(self, form: ReplyForm, factors: Mapping[str, tuple[float, float]]) -> None:
         """`factors` has each site's for means and for sums, in the order of adding. Only an early reply is kept."""
         self._form, self._factors, self._order = form, factors, deque(factors)
-        self._early: dict[str, RecordDict | None] = {}
+        self._early: dict[str, _Kept | None] = {}
         self._arrays: dict[tuple[str, str], np.ndarray] = {}
         self._values, self._sites = dict.fromkeys((*form.numbers, *form.counts), 0.0), dict[str, int]()
 
     def receive(self, site: str, reply: RecordDict | None) -> None:
         """None stands for a site that is left out."""
-        self._early[site] = reply
+        self._early[site] = None if reply is None else _Kept(reply, self._form, is_early=site != self._order[0])
         while self._order and self._order[0] in self._early:
-            if (content := self._early.pop(name := self._order.popleft())) is not None:
-                self._add(name, content, *self._factors[name])
+            if (kept := self._early.pop(name := self._order.popleft())) is not None:
+                self._add(name, kept, *self._factors[name])
 
-    def _add(self, site: str, reply: RecordDict, mean_factor: float, sum_factor: float) -> None:
-        form, values = self._form, values_in(reply)
-        for group, names in form.arrays.items():
-            record: Any = reply.get(group)  # `array_records` would make a cycle, which keeps the reply in memory
-            for name in names:
-                part, factor = view_of(record[name]), mean_factor if is_mean(form.means, group, name) else sum_factor
-                part = part if factor == 1 else weigh(part, factor)
-                if (total := self._arrays.get((group, name))) is None or total.dtype != part.dtype:
-                    self._arrays[group, name] = np.array(part if total is None else total + part)
-                else:
-                    total += part
+    def _add(self, site: str, reply: _Kept, mean_factor: float, sum_factor: float) -> None:
+        form, values = self._form, reply.values
+        for (group, name), part in reply.arrays():
+            factor = mean_factor if is_mean(form.means, group, name) else sum_factor
+            part = part if factor == 1 else weigh(part, factor)
+            if (total := self._arrays.get((group, name))) is None or total.dtype != part.dtype:
+                self._arrays[group, name] = np.array(part if total is None else total + part)
+            else:
+                total += part
         for name in form.numbers:
             self._values[name] += values[name] * (mean_factor if is_mean(form.means, VALUES, name) else sum_factor)
         for name in form.counts:

@@ -20,7 +20,7 @@ EXACT = ("threads=1", "device=cpu")
 
 
 class Process:
-    def __init__(self, words, log, patch="", env=None):
+    def __init__(self, words, log, patch="", env=None, typed=""):
         """`patch` is Python code that runs before the command, to make a site misbehave."""
         start = [sys.executable, "-c", f"{textwrap.dedent(patch)}\nfrom fedlnl.cli.main import main\nmain()"]
         environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -28,14 +28,21 @@ class Process:
         with log.open("wb") as file:
             arguments = [*(start if patch else [FEDLNL]), *map(str, words)]
             self.popen = subprocess.Popen(
-                arguments, cwd=log.parent, stdout=file, stderr=file, env=environment | (env or {})
+                arguments,
+                cwd=log.parent,
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                env=environment | (env or {}),
             )
+        with self.popen.stdin as keyboard:
+            keyboard.write(typed.encode())
 
     @property
     def output(self):
         return self._log.read_text()
 
-    def says(self, text, seconds=120):
+    def says(self, text, seconds=90):
         with suppress(AssertionError):
             wait_until(lambda: text in self.output or self.popen.poll() is not None, seconds)
         assert text in self.output, self.output

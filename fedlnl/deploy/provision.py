@@ -31,7 +31,7 @@ from fedlnl.run_folder import write_config
 from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
 from fedlnl.transport.gate import Registry
-from fedlnl.transport.superlink import key_bytes
+from fedlnl.transport.signing import key_bytes
 from server.task import TUNED, Task
 
 logger = logging.getLogger("fedlnl")

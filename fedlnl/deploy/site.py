@@ -33,7 +33,7 @@ from fedlnl.reports.progress import showing_notices
 from fedlnl.run_folder import logging_to
 from fedlnl.supervision.malloc import keep_freed_memory
 from fedlnl.transport.fleet import FleetSession
-from fedlnl.transport.node import App, Dialler, answer, deliver, requests_from
+from fedlnl.transport.node import App, Dialler, answer, requests_from
 
 logger = logging.getLogger("fedlnl.site")
 
@@ -150,15 +150,13 @@ def _serve_job(session: FleetSession, app: App, sent: SentLog, stay: bool) -> No
             continue
         if kind == messages.REFUSED:
             reason = printable(messages.values_in(request.content).get("reason"))
-            if "cannot work with the server's" in reason:  # all that a server of protocol 1 says
-                reason += ". Upgrade fedlnl at the server"
             raise _Refused(
                 sent.for_staff or f"The server refuses this site: {reason}. Put that right, or ask the coordinator."
             )
         if kind == messages.FINISH:
             _set_earlier_results_aside(out, [envelope.get("job"), envelope.get("round")])
         reply = answer(app, request)
-        wanted = deliver(session, reply)
+        wanted = session.send(reply)
         if sent.for_staff and not stay:
             raise _Refused(sent.for_staff)
         if sent.for_staff and kind != messages.HELLO:  # after a hello, the server refuses the site

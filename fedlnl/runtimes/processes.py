@@ -8,7 +8,7 @@ from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import issue_server_certificate, write_authority, write_new_key
 from fedlnl.transport.gate import Registry, open_port, serving
 from fedlnl.transport.grid import new_context
-from fedlnl.transport.node import Dialler, answer, deliver, requests_from
+from fedlnl.transport.node import Dialler, answer, requests_from
 from fedlnl.workspace import Workspace
 from server.app import Observer
 
@@ -35,4 +35,4 @@ def serve_as_node(folder: Path, address: str, number: int) -> None:
     dialler = Dialler(Address.parse(address), folder / f"{number}.key", folder / "ca.crt")
     with dialler.session(heartbeat_seconds=30) as session:  # patient, as many sites may share few cores
         for request in requests_from(session):
-            deliver(session, answer(app, request))
+            session.send(answer(app, request))

@@ -1,44 +1,40 @@
-"""A node's session with a SuperLink, over Flower's Fleet API."""
+"""A node's session with the server: it logs in by Flower's Fleet API, and moves its messages as streams."""
 
 import ssl
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import httpx
+import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
-from flwr.app.message import remove_content_from_message
-from flwr.common.serde import message_to_proto
 from flwr.proto import fleet_pb2 as fleet
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
 from flwr.proto.node_pb2 import Node
-from flwr.supercore.inflatable import inflatable_protobuf_utils as transfer
-from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree, no_object_id_recompute
-from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree, push_objects
 from flwr.supercore.interceptors.http.runtime_version import RuntimeVersionHttpInterceptor
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from fedlnl.transport.grid import set_id
+from fedlnl.transport.packing import in_pieces, pack_message, unpack_request
+from fedlnl.transport.signing import key_bytes, signed_headers
 
-_TRANSFER_TRIES = 3
-FLEET_PATHS = frozenset(
-    f"/v1/fleet/{name}"
-    for name in (
-        *("activate-node", "deactivate-node", "send-node-heartbeat", "pull-messages", "push-messages"),
-        *("pull-object", "push-object", "confirm-message-received"),
-    )
-)
+Result = TypeVar("Result")
+
+FLEET_PATHS = frozenset(f"/v1/fleet/{name}" for name in ("activate-node", "deactivate-node", "send-node-heartbeat"))
 """All that our nodes ask of a SuperLink. They never fetch an app bundle."""
+NEXT_PATH, REPLY_PATH = "/v1/messages/next", "/v1/messages/reply"
+FIRST_PROTOCOL_WITH_STREAMS = 3
+HOLD_SECONDS = 5
+"""How long the server holds a question for the next request."""
+_TIMEOUT_SECONDS, _TRIES = 30, 2
+_MOST_BYTES_IN_TRANSIT, _FEWEST_BYTES_A_SECOND = 2**23, 10_000
 
 
 class FleetSession:
-    """One login of a node at a SuperLink, from activation to deactivation.
+    """One login of a node, from activation to deactivation.
 
     A stock SuperNode starts a new Python for each message, polls every 3 s, and runs the code that the server sends.
     This only moves messages, so its user stays warm and calls nothing but the installed app.
@@ -49,8 +45,9 @@ class FleetSession:
             RuntimeVersionHttpInterceptor(component_name="SuperNode"),
             NodeAuthHttpInterceptor(key, key.public_key()),
         ]
-        self._client = FleetHttpClient(url, interceptors=interceptors, verify=trust)
-        self._key = public_key_to_bytes(key.public_key())
+        self._fleet = FleetHttpClient(url, interceptors=interceptors, verify=trust)
+        self._streams = httpx.Client(base_url=url, verify=trust, timeout=_TIMEOUT_SECONDS)
+        self._key, self._received = key, ""
         self._node: Node | None = None
         self._ended = threading.Event()
 
@@ -61,59 +58,62 @@ class FleetSession:
         self._ended.set()
         if self._node:
             with suppress(httpx.HTTPError):
-                self._client.DeactivateNode(fleet.DeactivateNodeRequest(node_id=self._node.node_id))
-        self._client.close()
+                self._fleet.DeactivateNode(fleet.DeactivateNodeRequest(node_id=self._node.node_id))
+        self._fleet.close()
+        self._streams.close()
 
     def activate(self, heartbeat_seconds: float) -> None:
         """The SuperLink takes the node for gone after twice `heartbeat_seconds` of silence."""
-        request = fleet.ActivateNodeRequest(public_key=self._key, heartbeat_interval=heartbeat_seconds)
-        self._node = Node(node_id=self._client.ActivateNode(request).node_id)
+        request = fleet.ActivateNodeRequest(
+            public_key=key_bytes(self._key.public_key()), heartbeat_interval=heartbeat_seconds
+        )
+        self._node = Node(node_id=self._fleet.ActivateNode(request).node_id)
         threading.Thread(target=self._beat, args=(heartbeat_seconds,), daemon=True).start()
 
     def _beat(self, seconds: float) -> None:
         while not self._ended.wait(seconds / 3):
-            with suppress(httpx.HTTPError, RuntimeError, ValueError):  # the next poll meets the same fault
-                self._client.SendNodeHeartbeat(SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=seconds))
+            with suppress(httpx.HTTPError, RuntimeError, ValueError):  # the next question meets the same fault
+                self._fleet.SendNodeHeartbeat(SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=seconds))
 
     def receive(self) -> Message | None:
-        assert self._node
-        response = self._client.PullMessages(fleet.PullMessagesRequest(node=self._node))
-        if not response.messages_list:
+        """Return None if no request has come within a few seconds."""
+        if not (body := _retried(self._download)):
             return None
-        run_id, tree = response.messages_list[0].metadata.run_id, response.message_object_trees[0]
-        message = pull_and_inflate_object_from_tree(
-            tree,
-            transfer.make_pull_object_fn_protobuf(partial(_retried, self._client.PullObject), self._node, run_id),
-            transfer.make_confirm_message_received_fn_protobuf(self._client.ConfirmMessageReceived, self._node, run_id),
-            return_type=Message,
-        )
-        set_id(message, tree.object_id)
-        return message
+        request = unpack_request(body)
+        self._received = request.metadata.message_id
+        return request
+
+    def _download(self) -> memoryview:
+        asked: Any = {"params": {"received": self._received}, "headers": signed_headers(self._key)}
+        with self._streams.stream("POST", NEXT_PATH, **asked) as response:
+            if response.is_error:
+                response.read()
+            body, filled = np.empty(int(response.raise_for_status().headers.get("content-length", 0)), np.uint8).data, 0
+            for piece in response.iter_raw():
+                body[filled : (filled := filled + len(piece))] = piece
+        return body
 
     def send(self, reply: Message) -> bool:
         """Return whether the server still wanted the reply."""
-        assert self._node
-        with no_object_id_recompute():
-            set_id(reply, reply.object_id)
-            request = fleet.PushMessagesRequest(
-                node=self._node,
-                messages_list=[message_to_proto(remove_content_from_message(reply))],
-                message_object_trees=[get_object_tree(reply)],
+        size = sum(map(len, parts := pack_message(reply)))
+        # The answer comes only when the buffers on the way have emptied.
+        wait = _TIMEOUT_SECONDS + min(size, _MOST_BYTES_IN_TRANSIT) / _FEWEST_BYTES_A_SECOND
+        response = _retried(
+            lambda: self._streams.post(
+                REPLY_PATH,
+                params={"to": reply.metadata.reply_to_message_id},
+                headers=signed_headers(self._key) | {"content-length": str(size)},
+                content=in_pieces(parts),
+                timeout=wait,
             )
-            response, run_id = self._client.PushMessages(request), reply.metadata.run_id
-            push = partial(_retried, self._client.PushObject)
-            push_objects(
-                get_all_nested_objects(reply),
-                transfer.make_push_object_fn_protobuf(push, self._node, run_id, response.session_id),
-                object_ids_to_push=set(response.objects_to_push),
-            )
-        return bool(response.objects_to_push)
+        )
+        return response.status_code != httpx.codes.GONE and response.raise_for_status().is_success
 
 
-def _retried(call: Callable[[Any], Any], request: Any) -> Any:
-    """A piece of a large model is worth another try, as the whole would have to be sent again."""
-    for _ in range(_TRANSFER_TRIES - 1):
-        with suppress(httpx.TransportError):
-            return call(request)
+def _retried(call: Callable[[], Result]) -> Result:
+    """One broken connection need not cost the login, and with it the round."""
+    for _ in range(_TRIES - 1):
+        with suppress(httpx.NetworkError, httpx.RemoteProtocolError):
+            return call()
         time.sleep(1)
-    return call(request)
+    return call()

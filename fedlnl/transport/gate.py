@@ -1,4 +1,4 @@
-"""The server's one public port: TLS by uvicorn, then a gate that lets only the Fleet API reach the SuperLink."""
+"""The server's one public port: TLS by uvicorn, then a gate that lets through only what admitted sites need."""
 
 import logging
 import socket
@@ -7,28 +7,31 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http import HTTPStatus
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 from cryptography.hazmat.primitives.asymmetric import ec
-from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from common.errors import FedLNLError, InputError
 from common.files import write_bytes
 from common.protocol.messages import PACKAGE_VERSION, PROTOCOL_VERSION
 from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import load_public_key, public_line
-from fedlnl.transport.fleet import FLEET_PATHS
-from fedlnl.transport.packing import PackedGrid
-from fedlnl.transport.superlink import HostedSuperLink, claimed_key, key_bytes
+from fedlnl.transport.exchange import Exchange
+from fedlnl.transport.fleet import FLEET_PATHS, NEXT_PATH, REPLY_PATH
+from fedlnl.transport.signing import claimed_key, is_signed, key_bytes
+from fedlnl.transport.superlink import HostedSuperLink
 
 logger = logging.getLogger("fedlnl.server")
 
-# Flower cuts arrays into pieces of 5 MiB, and reads a body before it checks the signature.
-_LARGEST_BODY = 6 * 2**20
+_LARGEST_BODY = 2**20
+"""Of anything but a reply."""
+_OLD_SITES_PATH = "/v1/fleet/pull-messages"
+"""Where a site of fedlnl 0.1 asks for its first message. It shows a refusal's text to its staff, and exits."""
 _SECONDS_BETWEEN_EQUAL_WARNINGS = 60
 
 
@@ -71,46 +74,48 @@ class Registry:
 
 class Gate:
     def __init__(self, link: HostedSuperLink, registry: Registry) -> None:
-        self._link, self._registry = link, registry
+        self._link, self._registry, self.exchange = link, registry, Exchange(link)
         self._warned: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        peer = (scope.get("client") or ("an unknown address",))[0]
-
-        async def noting_refusals(message: Message) -> None:
-            if message.get("status") == HTTPStatus.UNAUTHORIZED:
-                self.warn(f"a request from {peer}", "its signature is wrong, or its clock")
-            await send(message)
-
+        request, app = Request(scope, receive), cast(ASGIApp, self._link.asgi_app)
         if scope["path"] == "/health":
-            health = {"protocol": PROTOCOL_VERSION, "version": PACKAGE_VERSION, "time": time.time()}
-            await JSONResponse(health)(scope, receive, send)
-        elif refusal := self._refusal(scope):
-            self.warn(f"a request from {peer}", refusal[1])
-            await PlainTextResponse(refusal[1], refusal[0])(scope, receive, send)
+            app = JSONResponse({"protocol": PROTOCOL_VERSION, "version": PACKAGE_VERSION, "time": time.time()})
+        elif isinstance(key := self._sites_key(request), tuple):
+            self.warn("a request", key[1], f" (from {request.client.host})" if request.client else "")
+            app = PlainTextResponse(key[1], key[0])
+        elif scope["path"] in FLEET_PATHS:
+            self._link.register(key)
         else:
-            await self._link.asgi_app(scope, receive, noting_refusals)
+            app = await self.exchange.answer(request, key)
+        await app(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        """Return None for a request that the SuperLink may see."""
-        if scope["path"] not in FLEET_PATHS or scope["method"] != "POST":
+    def _sites_key(self, request: Request) -> bytes | tuple[int, str]:
+        """Return the key of the admitted site that has signed the request, or a refusal's status and reason."""
+        path, headers = request.scope["path"], request.headers
+        if path not in (*FLEET_PATHS, NEXT_PATH, REPLY_PATH, _OLD_SITES_PATH) or request.method != "POST":
             return 403, "only the Fleet API is served on this port"
-        headers = Headers(scope=scope)
         if (key := claimed_key(headers)) is None:
             return 401, "the request is not signed with a site's key"
-        if key not in self._registry.admitted():
+        if not (site := self._registry.admitted().get(key)):
             holder = self._registry.revoked().get(key)
             return 403, f"the key of {holder} has been revoked" if holder else "the key is not registered"
-        length = headers.get("content-length", "")
-        if not length.isdecimal() or int(length) > _LARGEST_BODY or "transfer-encoding" in headers:
+        if not is_signed(headers, key):
+            return 401, f"it has the key of {site}, but the wrong signature or the wrong time"
+        if path == _OLD_SITES_PATH:
+            return 403, (
+                f"{site} cannot join: it runs an older fedlnl, and the server runs {PACKAGE_VERSION} with protocol "
+                f"{PROTOCOL_VERSION}. Upgrade fedlnl at the site"
+            )
+        length, is_limited = headers.get("content-length", ""), path != REPLY_PATH
+        if not length.isdecimal() or (is_limited and int(length) > _LARGEST_BODY) or "transfer-encoding" in headers:
             return 413, "the request is too large, or does not give its length"
-        self._link.register(key)
-        return None
+        return key
 
-    def warn(self, refused: str, reason: str) -> None:
+    def warn(self, refused: str, reason: str, origin: str = "") -> None:
         if time.monotonic() > self._warned.get(reason, 0):
             self._warned[reason] = time.monotonic() + _SECONDS_BETWEEN_EQUAL_WARNINGS
-            logger.warning("Refused %s: %s", refused, reason)
+            logger.warning("Refused %s: %s%s", refused, reason, origin)
 
 
 def _noting_failed_handshakes(gate: Gate) -> type[ssl.SSLObject]:
@@ -141,8 +146,10 @@ def open_port(address: Address) -> socket.socket:
 
 
 @contextmanager
-def serving(port: socket.socket, bundle: Path) -> Iterator[PackedGrid]:
+def serving(port: socket.socket, bundle: Path) -> Iterator[HostedSuperLink]:
     """Yield a grid of the sites that dial in. `bundle` holds the server's certificate and the sites' public keys."""
+    # asyncio leaves Nagle's algorithm on for a socket that it is handed, which delays each message by 40 ms.
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     registry = Registry(bundle)
     link = HostedSuperLink(registry.admitted)
     config = uvicorn.Config(
@@ -168,9 +175,10 @@ def serving(port: socket.socket, bundle: Path) -> Iterator[PackedGrid]:
     thread = threading.Thread(target=server.run, args=([port],), daemon=True)
     thread.start()
     try:
-        yield PackedGrid(link)
+        yield link
     finally:
         server.should_exit = True
+        gate.exchange.close()
         thread.join(10)
         for each, level in levels.items():
             each.setLevel(level)

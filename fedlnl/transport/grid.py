@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterable
 
 from flwr.app import Context, Error, Message, RecordDict
-from flwr.app.message import make_message
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
@@ -54,14 +53,6 @@ def new_context(node_id: int = SUPERLINK_NODE_ID, run_id: int = _LOCAL_RUN_ID) -
 
 def crash_reply(message: Message, reason: str) -> Message:
     return Message(Error(ErrorCode.CLIENT_APP_CRASHED, reason), reply_to=message)
-
-
-def crash_reply_in_place_of(reply: Message, reason: str) -> Message:
-    return make_message(reply.metadata, error=Error(ErrorCode.CLIENT_APP_CRASHED, reason))
-
-
-def with_content(message: Message, content: RecordDict) -> Message:
-    return make_message(message.metadata, content)
 
 
 def set_id(message: Message, message_id: str) -> None:

@@ -10,16 +10,15 @@ import httpx
 from flwr.app import Context, Message
 
 from common.errors import FedLNLError, InputError, printable
+from common.protocol import messages
 from common.work import Reminder
 from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import MAKE_KEY, load_private_key, trust_in
-from fedlnl.transport.fleet import FleetSession
-from fedlnl.transport.grid import new_context, with_content
-from fedlnl.transport.packing import pack_content, unpack_content
+from fedlnl.transport.fleet import FIRST_PROTOCOL_WITH_STREAMS, FleetSession
+from fedlnl.transport.grid import new_context
 
 App = Callable[[Message, Context], Message]
 
-_SHORTEST_POLL, _LONGEST_POLL = 0.02, 0.5
 # Flower refuses a signature that is over 5 s ahead of the server's clock, or over 305 s behind.
 _MOST_SECONDS_AHEAD, _MOST_SECONDS_BEHIND = 4, 240
 _TIMEOUT_SECONDS = 20
@@ -39,15 +38,21 @@ class Dialler:
 
     @contextmanager
     def session(self, heartbeat_seconds: float = 10) -> Iterator[FleetSession]:
-        self._check_clock()
+        self._check_server()
         with FleetSession(f"https://{self.address}", self._key, self._trust) as session:
             session.activate(heartbeat_seconds)
             yield session
 
-    def _check_clock(self) -> None:
+    def _check_server(self) -> None:
         before = time.time()
         response = httpx.get(f"https://{self.address}/health", verify=self._trust, timeout=_TIMEOUT_SECONDS)
-        servers_time = float(response.raise_for_status().json()["time"])
+        health = response.raise_for_status().json()
+        if health["protocol"] < FIRST_PROTOCOL_WITH_STREAMS:
+            mismatch = messages.protocol_mismatch(
+                messages.PACKAGE_VERSION, messages.PROTOCOL_VERSION, health["protocol"]
+            )
+            raise FedLNLError(f"This site cannot join: {mismatch}.")
+        servers_time = float(health["time"])
         ahead, behind = before - servers_time, servers_time - time.time()
         if ahead > _MOST_SECONDS_AHEAD or behind > _MOST_SECONDS_BEHIND:
             offset = f"{ahead:,.0f} s ahead of" if ahead > 0 else f"{behind:,.0f} s behind"
@@ -71,29 +76,21 @@ class Dialler:
             ) from None
         if error.request.url.path.endswith("activate-node") and error.response.status_code != httpx.codes.UNAUTHORIZED:
             return "this key is still connected, which passes within 20 s unless the site runs twice"
+        if error.response.status_code == httpx.codes.CONFLICT:
+            return "it had taken this site for gone"
         return f"HTTP status {error.response.status_code}"
 
 
 def requests_from(session: FleetSession, when_idle: str = "") -> Iterator[Message]:
-    """Poll often just after a message, when the next is near, and less often the longer nothing comes."""
-    pause, reminder = _SHORTEST_POLL, Reminder()
+    reminder = Reminder()
     while True:
-        request = session.receive()
-        if request is None:
-            if when_idle:
-                reminder.say(when_idle)
-            time.sleep(pause)
-            pause = min(1.3 * pause, _LONGEST_POLL)
-            continue
-        request.content = unpack_content(request.content)
-        yield request
-        pause, reminder = _SHORTEST_POLL, Reminder()
+        if request := session.receive():
+            yield request
+            del request  # it holds a model
+            reminder = Reminder()
+        elif when_idle:
+            reminder.say(when_idle)
 
 
 def answer(app: App, request: Message) -> Message:
     return app(request, new_context(request.metadata.dst_node_id, request.metadata.run_id))
-
-
-def deliver(session: FleetSession, reply: Message) -> bool:
-    """Return whether the server still wanted the reply."""
-    return session.send(with_content(reply, pack_content(reply.content)) if reply.has_content() else reply)

@@ -17,6 +17,7 @@ from fedlnl.transport import credentials
 from fedlnl.transport.address import Address
 from fedlnl.transport.fleet import FleetSession
 from fedlnl.transport.gate import open_port, serving
+from fedlnl.transport.signing import signed_headers
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +131,26 @@ def test_both_ends_refuse_a_bad_certificate_and_renewing_mends_it(tmp_path, host
     dialler = Bundle.open(federation.bundles / "north", "site").dialler()
     with open_port(federation.address) as port, serving(port, bundle), dialler.session() as session:
         assert session.receive() is None
+
+
+def test_a_site_of_the_first_release_is_told_to_upgrade_before_it_sends_anything(running):
+    federation, server = running
+    headers = signed_headers(credentials.load_private_key(federation.bundles / "north/site.key"))
+    response = post(federation, "/v1/fleet/pull-messages", headers=headers)
+    assert (response.status_code, response.text.rpartition(". ")[2]) == (403, "Upgrade fedlnl at the site")
+    server.says("north cannot join: it runs an older fedlnl", 10)
+
+
+@pytest.mark.parametrize("path", ["/v1/messages/next", "/v1/messages/reply"])
+def test_messages_need_a_sites_signature_and_its_login(running, path):
+    own = signed_headers(credentials.load_private_key(running[0].bundles / "north/site.key"))
+    forged = own | {name: each for name, each in signed_headers(credentials.new_key()).items() if "signature" in name}
+    assert [post(running[0], path, headers=each).status_code for each in ({}, forged, own)] == [401, 401, 409]
+
+
+def test_a_connection_that_fails_at_tls_is_logged(running):
+    federation, server = running
+    with pytest.raises(httpx.HTTPError):
+        httpx.get(f"http://{federation.address}/health")
+    server.says("Refused a connection: TLS failed (http request)", 10)
+    assert "TLS failed" in (federation.run / "train.log").read_text()

@@ -70,17 +70,15 @@ def test_a_site_and_then_the_server_are_killed_and_the_model_is_the_rehearsals(t
 
 def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
     overhearing = """
-        from fedlnl.transport import packing
-        unpack = packing._unpacked
+        from fedlnl.transport import superlink
+        unpack = superlink.unpack_reply
 
-        def overheard(reply):
-            content = reply.content if reply.has_content() else None
+        def overheard(body, request):
             with open("overheard", "ab") as file:
-                file.write(content["head"]["json"].encode() + content["body"]["joined"].data if content else b"")
-                file.write(b"" if content else reply.error.reason.encode())
-            return unpack(reply)
+                file.write(body)
+            return unpack(body, request)
 
-        packing._unpacked = overheard
+        superlink.unpack_reply = overheard
     """
     failing_once = """
         import logging
@@ -98,7 +96,7 @@ def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
         sites = federation.site("north"), federation.site("south", patch=failing_once)
         assert (
             "south is left out: it failed with KeyError"
-            in federation.server("federation.rounds=3", patch=overhearing).exits()
+            in federation.server("federation.rounds=3", "federation.min_replies=1", patch=overhearing).exits()
         )
         for site in sites:
             site.exits()
@@ -108,6 +106,7 @@ def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
     assert b"secret-" not in overheard
     assert b".csv" not in overheard
     assert "secret-south" in (tmp_path / "south/site.log").read_text()
+    assert "secret-" not in sites[1].output
 
 
 @slow
@@ -136,7 +135,7 @@ def test_a_site_that_is_too_slow_is_left_out_and_still_gets_the_model(tmp_path):
     with Deployment(tmp_path) as federation:
         (tmp_path / "pause-2").touch()
         sites = federation.site("north"), federation.site("south", patch=PAUSING)
-        server = federation.server("federation.rounds=3", "federation.round_timeout=6")
+        server = federation.server("federation.rounds=3", "federation.round_timeout=6", "federation.min_replies=1")
         server.says("Round 2: south is left out: it did not reply within 6 s")
         server.says("north has the final model")
         (tmp_path / "pause-2").unlink()
@@ -235,7 +234,7 @@ def test_bad_replies_are_left_out(tmp_path):
     with Deployment(tmp_path) as federation:
         federation.site("north")
         federation.site("south", patch=faulty)
-        said = federation.server("federation.rounds=6").exits()
+        said = federation.server("federation.rounds=6", "federation.min_replies=1").exits()
     faults = [line for line in said.splitlines() if "south is left out" in line]
     causes = ["holds NaN", "has shape", "has values outside 0", "count of rows", "count of rows"]
     assert [cause in fault for cause, fault in zip(causes, faults, strict=True)] == [True] * 5
@@ -282,3 +281,25 @@ def test_a_drafted_table_is_solved_as_in_a_rehearsal(tmp_path):
         assert all("over training alone" in site.exits() for site in sites)
     rehearsal = federation.rehearsal("federation.rounds=15")
     assert {model_bytes(tmp_path / name) for name in ("run", "north", "south")} == {model_bytes(rehearsal)}
+
+
+@slow
+def test_an_upload_may_outlast_the_heartbeats_that_it_crowds_out(tmp_path):
+    crawling = """
+        import time
+        from fedlnl.transport import fleet
+
+        def slowly(parts):
+            body = b"".join(parts)
+            for start in range(0, len(body), step := len(body) // 25 + 1):
+                time.sleep(b'"train"' in body[:40])
+                yield body[start : start + step]
+
+        fleet.in_pieces, fleet.FleetSession._beat = slowly, lambda *_: None
+    """
+    with Deployment(tmp_path) as federation:
+        sites = federation.site("north"), federation.site("south", patch=crawling)
+        assert "left out" not in federation.server("federation.rounds=1").exits()
+        for site in sites:
+            site.exits()
+    assert metrics(federation.run)[0]["seconds"] > 22

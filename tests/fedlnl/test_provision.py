@@ -4,6 +4,7 @@ import stat
 import pytest
 import yaml
 from deployment import Deployment
+from private import tables
 from support import as_file, blobs, draft, people, read_rows, settings, train_sites, write_table
 
 from common.errors import InputError
@@ -134,3 +135,36 @@ def test_a_server_refuses_the_same_change_in_its_own_config(tmp_path):
     (bundle / "config.yaml").write_text((bundle / "config.yaml").read_text().replace("holdout: 0.1", "holdout: 0.3"))
     with pytest.raises(InputError, match=r"data\.holdout is fixed"):
         run_server(bundle, {}, tmp_path / "run", None)
+
+
+def test_a_certificate_that_the_authority_did_not_sign_is_refused(tmp_path):
+    config, address = tables(tmp_path), Address("fl.example.org", 8443)
+    for name in ("ours", "theirs"):
+        credentials.write_authority(tmp_path / name)
+        credentials.issue_server_certificate(tmp_path / name, address, tmp_path / name)
+
+    def own(issuer, authority):
+        return OwnCertificate(tmp_path / issuer / "server.crt", tmp_path / issuer / "server.key", authority)
+
+    with pytest.raises(InputError, match="does not vouch for: unable to get local issuer"):
+        provision(config, address, [], tmp_path / "bundles", own("theirs", tmp_path / "ours/ca.crt"))
+    provision(config, address, [], tmp_path / "bundles", own("ours", tmp_path / "ours/ca.crt"))
+    with pytest.raises(InputError, match="does not vouch for"):
+        renew_certificate(tmp_path / "bundles", own("theirs", None))
+
+
+def test_compose_files_take_any_path_a_manifests_files_and_a_gpu(tmp_path):
+    folder = tmp_path / 'tëst 😀 "$x"'
+    provision(tables(folder, test=True), Address("fl.example.org", 8443), [], tmp_path / "bundles", None)
+
+    def service(party, file):
+        return next(
+            iter(yaml.load((tmp_path / "bundles" / party / file).read_bytes(), yaml.CSafeLoader)["services"].values())
+        )
+
+    mounted = str(folder / "test.csv").replace("$", "$$")
+    assert f"{mounted}:{mounted}:ro" in service("server", "compose.yaml")["volumes"]
+    assert service("north", "compose.yaml")["volumes"][-1].startswith("${FILES:-${DATA")
+    assert service("north", "compose.gpu.yaml")["deploy"]["resources"]["reservations"]["devices"][0][
+        "capabilities"
+    ] == ["gpu"]

@@ -12,7 +12,7 @@ from fedlnl.runtimes.local import InProcessGrid
 from fedlnl.runtimes.simulation import federation_config
 from fedlnl.supervision import resources
 from fedlnl.transport.channel import Channel
-from fedlnl.transport.packing import pack_content, unpack_content
+from fedlnl.transport.packing import in_pieces, pack_message, unpack_request
 
 
 def test_a_channel_keeps_its_messages_apart_and_tells_when_it_is_closed():
@@ -31,11 +31,13 @@ def test_a_channel_keeps_its_messages_apart_and_tells_when_it_is_closed():
     ]
 
 
-def test_packing_joins_the_arrays_and_loses_nothing():
-    content = pack({"rows": 3, "name": "é"}, weights={"a": torch.arange(3.0), "n": torch.tensor(2)}, arrays={})
-    packed = pack_content(content)
-    assert [len(record) for record in packed.array_records.values()] == [1]
-    assert unpack_content(packed) == content
+def test_packing_loses_nothing():
+    InProcessGrid(1, None)
+    weights = {"a": torch.arange(100_003.0), "b": torch.ones(3, dtype=torch.uint8), "n": torch.tensor(2)}
+    content = pack({"rows": 3, "name": "é"}, weights=weights, arrays={})
+    pieces = list(in_pieces(pack_message(Message(content, 2, TRAIN))))
+    assert len(pieces) == 2
+    assert unpack_request(memoryview(b"".join(pieces))).content == content
 
 
 @pytest.fixture

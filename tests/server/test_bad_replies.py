@@ -48,6 +48,8 @@ NAN_BIAS = put("weights", "3.bias", np.full(10, np.nan, np.float32))
         (put("weights", "3.bias", Array("float32", (10,), "numpy.ndarray", b"junk")), "cannot be decoded"),
         (put("weights", "extra", np.zeros(1, np.float32)), "expected names"),
         (put("arrays", "pairs", -np.ones((10, 10), np.float32)), "outside 0 to"),
+        (put("arrays", "pairs", np.full((10, 10), 2, np.float32)), "counts more rows than it has"),
+        (put("values", "rows", 1), "counts more rows than it has"),
         (lambda content: content.pop("arrays"), "expected names"),
         (put("values", "rows", 10**8), "that it declared"),
         (put("values", "rows", -5), "that it declared"),

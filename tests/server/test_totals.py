@@ -165,7 +165,9 @@ def test_a_cosine_keeps_to_the_first_plan_and_added_rounds_get_their_own():
 def test_pooled_scaling_is_that_of_all_rows_together():
     # Column 0 is [1, 3] and [8]; column 1 is constant; no site has a value in column 2.
     sums = torch.tensor([[[2, 2, 0], [4, 14, 0], [2, 0, 0]], [[1, 1, 0], [8, 7, 0], [0, 0, 0]]])
-    scaling = pooled_moments([dict(zip(("counts", "sums", "squares"), site, strict=True)) for site in sums])
+    scaling = pooled_moments(
+        {str(at): dict(zip(("counts", "sums", "squares"), site, strict=True)) for at, site in enumerate(sums)}
+    )
     assert scaling["mean"].tolist() == [4, 7, 0]
     assert scaling["std"].tolist() == pytest.approx([np.std([1, 3, 8]), 1, 1])
 
@@ -174,3 +176,15 @@ def test_a_site_that_is_chosen_twice_counts_once(tmp_path, monkeypatch):
     once = train(tmp_path / "once", "method=fedavg")
     monkeypatch.setattr(Strategy, "choose_sites", lambda self, _: ["site-0", *sorted(self.members)])
     assert model_bytes(train(tmp_path / "twice", "method=fedavg").folder) == model_bytes(once.folder)
+
+
+def test_an_early_reply_that_waits_on_disk_adds_up_the_same(monkeypatch):
+    monkeypatch.setattr("server.totals._MOST_BYTES_WAITING", 0)
+    form = ReplyForm({"arrays": {"a": ArrayForm((2,)), "b": ArrayForm((), "int64")}})
+    aggregator = Aggregator(form, {"first": (1, 1), "second": (1, 1)})
+    for site, values in (("second", [1.0, 2.0]), ("first", [10.0, 30.0])):
+        aggregator.receive(site, pack(arrays={"a": torch.tensor(values), "b": torch.tensor(len(site))}))
+    assert {name: each.tolist() for name, each in aggregator.total().arrays["arrays"].items()} == {
+        "a": [11, 32],
+        "b": 11,
+    }
