@@ -1,7 +1,7 @@
 """What privacy costs in accuracy: python benchmarks/privacy.py sums|epsilon|sgd OUT FOLDER... [KEY=VALUE...]
 
 Each folder is a case as in reviewing.py. One whose name ends in `+pair` is that folder with its true labels, of which
-40% are moved to the next class.
+40% are moved to the next class, and `+right` moves none.
 """
 
 import itertools
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from reviewing import Case, cases_in
 
+from client import results
 from fedlnl import preparation
 
 DRAWS = 5
@@ -22,20 +23,29 @@ _read_site = preparation.read_site
 
 
 def summary(case: Case, *words: str, seed: int = 0) -> dict:
+    rate = {"pair": 0.4, "right": 0}.get(case.out.name.partition("+")[2])
+
     def with_pair_noise(path, data, site, has_test_set):
         own = _read_site(path, data, site, has_test_set)
         true = case.truth[case.truth["site"] == site].set_index("id")["true_label"][own.ids].map(data.classes.index)
-        labels = (true.to_numpy() + (np.random.default_rng(len(own.ids)).random(len(true)) < 0.4)) % len(data.classes)
+        labels = (true.to_numpy() + (np.random.default_rng(len(own.ids)).random(len(true)) < rate)) % len(data.classes)
         return replace(own, raw=replace(own.raw, labels=labels), uncorrected=labels)
 
-    with mock.patch.object(preparation, "read_site", with_pair_noise if "+pair" in case.out.name else _read_site):
-        return replace(case, words=(*words, *case.words)).summary_after(seed, "run", _NO_REVIEWS)
+    with mock.patch.object(preparation, "read_site", _read_site if rate is None else with_pair_noise):
+        flagged = []
+        with mock.patch.object(results, "write_site_report", lambda out, findings: flagged.append(findings["flagged"])):
+            found = replace(case, words=(*words, *case.words)).summary_after(seed, "run", _NO_REVIEWS)
+    return found | {"flagged": sum(flagged)}
 
 
 def draws(case: Case, *words: str) -> str:
     runs = pd.DataFrame(summary(case, *words, seed=seed) for seed in range(DRAWS))
     accuracy, auc = 100 * runs["accuracy"], runs["auc"]
-    return f"accuracy {accuracy.mean():.1f} (worst {accuracy.min():.1f}), AUC {auc.mean():.3f} (worst {auc.min():.3f})"
+    recall = 100 * min(each["recall"] for details in runs["details"] for each in details["classes"].values())
+    return (
+        f"accuracy {accuracy.mean():.1f} (worst {accuracy.min():.1f}), AUC {auc.mean():.3f} (worst {auc.min():.3f}), "
+        f"lowest recall {recall:.0f}, most flags {runs['flagged'].max()}"
+    )
 
 
 def sums(case: Case) -> None:
@@ -58,4 +68,4 @@ if __name__ == "__main__":
     measure = {each.__name__: each for each in (sums, epsilon, sgd)}[sys.argv[1]]
     for case in cases_in(sys.argv[2:]):
         shutil.rmtree(case.out, ignore_errors=True)
-        measure(replace(case, folder=case.folder.with_name(case.folder.name.removesuffix("+pair"))))
+        measure(replace(case, folder=case.folder.with_name(case.folder.name.partition("+")[0])))

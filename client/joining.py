@@ -40,7 +40,11 @@ def hello(site: Site, request: RecordDict) -> RecordDict:
 def hello_to_cohort(site: Site, terms: Terms) -> RecordDict:
     """A hash would let the server test a guess of the data. So the site compares it itself."""
     fingerprint = "changed" if Ledger(site).has_other_data(terms, site.fingerprint) else "unchanged"
-    key = {"key": public_key(site, terms)} if terms.job.privacy.secure_sums else {}
+    key = (
+        {"key": public_key(site, terms), "shares_noise": site.policy.shares_noise}
+        if terms.job.privacy.secure_sums
+        else {}
+    )
     return pack(introduction(site) | key | {"fingerprint": fingerprint})
 
 

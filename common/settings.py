@@ -273,7 +273,7 @@ class PrivacySettings(Section):
     """[Differential privacy](differential-privacy.md) for the whole job. The smaller, the more private."""
     delta: Annotated[float, Field(ge=1e-10, le=0.01)] = 1e-5
     """The chance that this guarantee may fail. Keep it below one over the number of rows."""
-    clip: PositiveFloat = 1.0
+    clip: Annotated[float, Field(ge=1e-4)] = 1.0
     """In DP-SGD, the longest that one row's gradient may be."""
     bounds: dict[str, list[float]] = {}
     """With `epsilon`, a number column's `[low, high]`, which count as public. Others cost part of ε."""
@@ -300,10 +300,15 @@ class PolicySettings(Section):
     """The most ε that the site spends over all jobs. It then refuses a job without `privacy.epsilon`."""
     max_delta: PositiveFloat = 1e-5
     """With `max_epsilon`, the largest δ of one job."""
-    own_noise: bool = False
-    """Whether the site adds all the noise that it needs, where secure sums would let the sites share it."""
+    own_noise: Auto | bool = "auto"
+    """Whether the site adds all its noise, which secure sums let sites share. `auto`: if `max_epsilon` is set."""
     approve: bool = False
     """Whether a person at a real site must approve each job, after seeing what would leave."""
+
+    @property
+    def shares_noise(self) -> bool:
+        """A cap must hold even against a server that has made the other sites up."""
+        return self.max_epsilon is None if self.own_noise == "auto" else not self.own_noise
 
 
 class RuntimeSettings(Section):

@@ -86,10 +86,17 @@ class Joining:
         """A total over one person is that person's value."""
         classes, columns = self._task.classes, [each.name for each in self._task.encoding.columns]
         form = ReplyForm({ARRAYS: {"counts": ArrayForm((len(classes) + len(columns),), "int64", low=0)}})
-        counts = self._total(messages.CELLS, form).arrays[ARRAYS]["counts"].numpy()
-        if counts[: len(classes)].max() < FEWEST_ROWS:
+
+        def counted() -> list[np.ndarray]:
+            return np.split(self._total(messages.CELLS, form).arrays[ARRAYS]["counts"].numpy(), [len(classes)])
+
+        by_class, by_column = counted()
+        if by_class.max() < FEWEST_ROWS:
             raise InputError(f"privacy.secure_sums needs {FEWEST_ROWS} rows of some class. Use more rows.")
-        rare = [np.flatnonzero(each < FEWEST_ROWS).tolist() for each in np.split(counts, [len(classes)])]
+        self._note(withheld_classes=(rare_classes := tuple(np.flatnonzero(by_class < FEWEST_ROWS).tolist())))
+        if columns and by_class[list(rare_classes)].any():  # their rows may have been all that a column had
+            by_column = counted()[1]
+        rare = rare_classes, tuple(np.flatnonzero(by_column < FEWEST_ROWS).tolist())
         named = zip(("classes", "columns"), (classes, columns), rare, strict=True)
         warnings = [
             f"Under {FEWEST_ROWS} rows in all have these {noun}, so the sites withheld them and the model has not "
@@ -97,7 +104,7 @@ class Joining:
             for noun, names, places in named
             if places
         ]
-        self._note(withheld_classes=tuple(rare[0]), withheld_columns=tuple(rare[1]), warnings=tuple(warnings))
+        self._note(withheld_columns=rare[1], warnings=tuple(warnings))
 
     def _total(self, kind: str, form: ReplyForm, values: dict[str, float] | None = None, **groups: Tensors) -> Total:
         members = self._roster.members.values()

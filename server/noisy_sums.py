@@ -47,9 +47,9 @@ class NoisySums:
 
     def noise(self, share: float) -> float:
         """Return the standard deviation in each value of a total."""
-        privacy, sites = self.send.link.job.privacy, len(self.send.link.roster.members)
+        privacy, members = self.send.link.job.privacy, self.send.link.roster.members.values()
         assert privacy.epsilon
-        parts = sites / honest_sites(sites, privacy.secure_sums)
+        parts = math.fsum(1 / honest_sites(len(members), each.shares_noise) for each in members)
         return multiplier_of_share(privacy.epsilon, privacy.delta, share) * math.sqrt(parts)
 
     def filled_bins(self, counts: np.ndarray, share: float) -> np.ndarray:

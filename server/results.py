@@ -78,7 +78,7 @@ def summarise(
 
 
 def privacy_of(settings: Settings, sites: int) -> Guarantee:
-    return guarantee_of(settings.privacy, sites, bool(settings.data.group), shares_noise=not settings.policy.own_noise)
+    return guarantee_of(settings.privacy, sites, bool(settings.data.group), shares_noise=settings.policy.shares_noise)
 
 
 def _spent(allowed: float, by_site: Sequence[float | None]) -> float:

@@ -49,6 +49,7 @@ class Member:
     """By its policy, as it holds out few rows."""
     key: str = ""
     """Its public key for secure sums."""
+    shares_noise: bool = False
 
     @property
     def all_rows(self) -> int:
@@ -190,7 +191,9 @@ class Roster:
     def _member(self, name: str, node: int, hello: dict[str, Any]) -> Member:
         member = Member(name, node, 0, printable(hello["fingerprint"]))
         if self.privacy.has_cohort:
-            return replace(member, key=hello["key"]) if self.privacy.secure_sums else member
+            if self.privacy.secure_sums:
+                return replace(member, key=hello["key"], shares_noise=bool(hello.get("shares_noise")))
+            return member
         withholds = bool(hello.get("withholds_scores"))
         member = replace(member, rows=hello["rows"], held_out=hello["held_out"], withholds_scores=withholds)
         if not (self.trusts_reviews and "reviews" in hello):

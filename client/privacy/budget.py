@@ -1,6 +1,5 @@
 """A job's ε at a site. Each noisy answer is charged before it leaves, and kept for a repeated question."""
 
-import hashlib
 import json
 import math
 import secrets
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import safetensors.torch
-from flwr.app import ArrayRecord, RecordDict
+from flwr.app import RecordDict
 
 from client.privacy.ledger import Entry, Ledger
 from client.privacy.terms import Terms
@@ -35,10 +34,13 @@ class Budget:
 
     def answer(self, request: RecordDict, draw: Callable[[], tuple[Entry, RecordDict]]) -> RecordDict:
         """`draw` returns what `for_sum` or `for_round` gave it, and its reply, which may then be repeated for free."""
-        server_round = self._terms.envelope.round
-        if not (path := self._folder / f"{server_round}-{_question(request, self._terms)}.answer").exists():
+        server_round, question = self._terms.envelope.round, self._terms.question(request)
+        if not (path := self._folder / f"{server_round}-{question}.answer").exists():
+            # A second draw would let the server average this site's part of the shared noise away.
+            if any(each["question"] == question and each.get("shared_by", 1) > 1 for each in self._entries):
+                raise Refusal(messages.BUDGET_SPENT)
             entry, reply = draw()
-            _store(path, {"id": secrets.token_hex(8), "round": server_round} | entry, reply)
+            _store(path, {"id": secrets.token_hex(8), "question": question, "round": server_round} | entry, reply)
         entry, reply = _load(path)
         if entry not in self._entries:
             self._check(entry)
@@ -91,17 +93,6 @@ class Budget:
             is_left = len(self._rounds) < self._terms.job.rounds and self.for_round().items() <= entry.items()
         if not is_left:
             raise Refusal(messages.BUDGET_SPENT)
-
-
-def _question(request: RecordDict, terms: Terms) -> str:
-    """It covers the cohort's keys. So if one site has lost its answers and its key, all draw their noise afresh."""
-    digest = hashlib.sha256(terms.key.encode())
-    for name in sorted(request.keys() - {messages.ENVELOPE, messages.SUMMAND}):
-        digest.update(json.dumps([name, sorted(values_in(request, name).items())]).encode())
-        for key, array in sorted(record.items()) if isinstance(record := request[name], ArrayRecord) else ():
-            digest.update(key.encode())
-            digest.update(array.data)
-    return digest.hexdigest()[:32]
 
 
 def _store(path: Path, entry: Entry, reply: RecordDict) -> None:

@@ -12,8 +12,7 @@ _SOLVED = "fedlnl_linear"
 
 
 def site_guarantee(site: Site, terms: Terms) -> Guarantee:
-    shares_noise = not site.policy.own_noise
-    return guarantee_of(terms.job.privacy, len(terms.sites), bool(site.data_settings.group), shares_noise)
+    return guarantee_of(terms.job.privacy, len(terms.sites), bool(site.data_settings.group), site.policy.shares_noise)
 
 
 def describe_job(site: Site, terms: Terms, earlier_epsilon: float) -> str:

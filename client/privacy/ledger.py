@@ -30,15 +30,17 @@ class Ledger:
                     f"{path} is damaged. Restore it from a copy. If you delete it, the site forgets what it has spent.",
                 ) from None
             for key, entry in stored.items():
-                self.jobs[key] = max(self.jobs.get(key, entry), entry, key=lambda each: len(each["releases"]))
+                self.jobs[key] = max(
+                    self.jobs.get(key, entry), entry, key=lambda each: len(each["releases"]) + len(each["approved"])
+                )
 
-    def begin(self, terms: Terms, data: str, approved: bool) -> None:
+    def begin(self, terms: Terms, data: str) -> None:
         self.jobs[terms.key] = {
             "job": terms.envelope.job,
             "began": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             "settings": terms.job.model_dump(mode="json"),
             "cohort": terms.sites,
-            "approved": approved,
+            "approved": [],
             "data": data,
             "releases": [],
         }
@@ -52,7 +54,9 @@ class Ledger:
 
     def epsilon_of_others(self, terms: Terms) -> float:
         """A job counts with all its ε from its first release on, since it may be resumed at any time."""
-        others = (entry for key, entry in self.jobs.items() if key != terms.key and entry["releases"])
+        spent = {key: entry for key, entry in self.jobs.items() if entry["releases"] and key != terms.key}
+        # A hello names no cohort yet, and gets no figure, so the job's id will do.
+        others = (entry for entry in spent.values() if terms.sites or entry["job"] != terms.envelope.job)
         return sum(entry["settings"]["privacy"]["epsilon"] for entry in others)
 
     def exact_cohorts(self) -> list[list[str]]:

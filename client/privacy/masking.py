@@ -1,5 +1,6 @@
 """A site's part in a secure sum. Its key and its used nonces share a file, so it cannot forget only those."""
 
+import json
 import os
 import secrets
 from functools import lru_cache
@@ -16,8 +17,8 @@ from common.privacy import masks
 from common.privacy.fixed_point import Layout, OutOfRange, to_wire
 from common.privacy.masks import KEY_BYTES, NONCE_BYTES
 from common.protocol import messages
-from common.protocol.messages import pack, values_in
-from common.protocol.statistics import MOST_ROWS, ReplyForm
+from common.protocol.messages import pack, tensors_in, values_in
+from common.protocol.statistics import MOST_ROWS, ArrayForm, ReplyForm
 
 _form_in = lru_cache(maxsize=4)(ReplyForm.from_json)
 
@@ -38,6 +39,14 @@ def as_summand(site: Site, terms: Terms, request: RecordDict, reply: RecordDict,
     if not (asked := values_in(request, messages.SUMMAND)):
         raise Refusal("this job's sites send only parts of totals")
     form = _form_in(asked["form"])
+    purpose = [terms.key, asked["form"], sorted(values_in(request, messages.WEIGHTING).items())]
+    if "statistic" in values_in(request) and terms.job.privacy.epsilon:
+        # Its noise is shared. So the server may set no limit to probe it with, and all must answer the same question.
+        purpose.append(terms.question(request))
+        if form != ReplyForm(
+            {messages.ARRAYS: {"sum": ArrayForm(tuple(tensors_in(reply, messages.ARRAYS)["sum"].shape), "float64")}}
+        ):
+            raise Refusal("the total has not the form of a noisy sum")
     # The server will see only the total, so this is the one check of the reply.
     if fault := (form.weighted(share) if form.means else form).fault(reply, MOST_ROWS):
         raise Refusal(fault)
@@ -47,7 +56,7 @@ def as_summand(site: Site, terms: Terms, request: RecordDict, reply: RecordDict,
         raise Refusal(str(error)) from None
     if terms.job.privacy.secure_sums:
         secret = _secret_for(site, terms, nonce := bytes.fromhex(asked["nonce"]))
-        masks.add_masks(words, site.name, secret, terms.cohort.keys, nonce, f"{terms.key} {asked['form']}")
+        masks.add_masks(words, site.name, secret, terms.cohort.keys, nonce, json.dumps(purpose))
     flags = {name: True for name in (messages.KEEPS_STATE, messages.LOST_STATE) if values_in(reply).get(name)}
     return pack(flags, **{messages.SUMMAND: to_wire(words)})
 

@@ -10,10 +10,11 @@ from flwr.app import RecordDict
 from client.privacy.budget import Budget
 from client.privacy.ledger import Entry
 from client.privacy.terms import Terms
+from client.refusal import Refusal
 from client.site import Site
 from common.models.classifier import preprocessing
 from common.privacy.noise import honest_sites, with_noise
-from common.privacy.statistics import STATISTICS, Asked, column_counts
+from common.privacy.statistics import STATISTICS, Asked, column_counts, is_well_formed
 from common.protocol import messages
 from common.protocol.messages import pack, tensors_in, values_in
 from common.protocol.statistics import MOST_ROWS
@@ -52,7 +53,7 @@ def noisy_sum(site: Site, terms: Terms, request: RecordDict) -> RecordDict:
 
     def draw() -> tuple[Entry, RecordDict]:
         entry = budget.for_sum(values["statistic"], values["share"])
-        sharing = honest_sites(len(terms.sites), terms.job.privacy.secure_sums and not site.policy.own_noise)
+        sharing = honest_sites(len(terms.sites), terms.job.privacy.secure_sums and site.policy.shares_noise)
         noisy = with_noise(exact_sum(site, terms, request), entry["multiplier"] / math.sqrt(sharing))
         return entry | {"shared_by": sharing}, pack(arrays={"sum": torch.from_numpy(noisy)})
 
@@ -64,6 +65,9 @@ def exact_sum(site: Site, terms: Terms, request: RecordDict) -> np.ndarray:
     statistic, weights = STATISTICS[values_in(request)["statistic"]], row_weights(units_of(site))
     total, done = np.zeros(()), 0
     first_feature = 0 if statistic is column_counts else len(site.encoding.columns)
+    width = np.count_nonzero(asked["scales"]) if "scales" in asked else math.prod(site.rows.shape) - first_feature
+    if not is_well_formed(asked, int(width), len(site.classes)):
+        raise Refusal("the question's arrays have the wrong shapes")
     with np.errstate(all="ignore"):
         for inputs in _features(site, terms, request, asked) if "scales" in asked else _stored(site, first_feature):
             part = slice(done, done := done + len(inputs))
@@ -78,6 +82,8 @@ def _stored(site: Site, first: int) -> Iterator[np.ndarray]:
 def _features(site: Site, terms: Terms, request: RecordDict, asked: Asked) -> Iterator[np.ndarray]:
     """Yield the model's inputs times their scales, without those whose scale is 0."""
     preprocess, scales = preprocessing(terms.job.model, site.encoding), asked["scales"]
+    if scales.shape != (math.prod(preprocess.shape),):
+        raise Refusal("the question's arrays have the wrong shapes")
     preprocess.load_state_dict(tensors_in(request, messages.SCALING))
     for block in site.rows.blocks(max(1, 2**21 // len(scales))):
         yield (preprocess(torch.from_numpy(block.inputs)).flatten(1).double().numpy() * scales)[:, scales != 0]

@@ -4,7 +4,7 @@ from client.privacy.disclosure import describe_job
 from client.privacy.ledger import Ledger
 from client.privacy.terms import Terms
 from client.refusal import Refusal
-from client.site import Site
+from client.site import Site, Staff
 from common.errors import printable, short_list
 from common.privacy.masks import FEWEST_SITES, MOST_SITES
 from common.work import progress_logger
@@ -36,27 +36,33 @@ def consent(site: Site, terms: Terms) -> None:
         _check_cohort(site, terms)
     if not (site.staff or privacy.has_cohort):
         return
-    ledger, approved = Ledger(site), False
-    entry = ledger.jobs.get(terms.key)
-    if site.staff:
-        change = "" if entry else _change_of_cohort(ledger, terms)
-        text = describe_job(site, terms, ledger.epsilon_of_others(terms))
-        if approved := bool(change or (site.policy.approve and not (entry and entry["approved"]))):
-            if not site.staff.approves(f"{text}\n{change}".strip(), terms.code):
-                reason = "the job's cohort, which has changed" if change else "the job"
-                raise Refusal(
-                    f"its staff have not approved {reason}",
-                    f"The job is not approved, so nothing of the data was sent. To approve it, run the same command "
-                    f"in a terminal, or add --approve {terms.code}.",
-                )
-        elif text not in site.staff.shown:
-            progress_logger.info("%s", text)
-        site.staff.shown.add(text)
-    if not entry:
-        ledger.begin(terms, site.fingerprint, approved)
-    elif approved:
-        entry["approved"] = True
+    ledger = Ledger(site)
+    is_approved = site.staff is not None and _tell_staff(site, site.staff, terms, ledger)
+    if terms.key not in ledger.jobs:
+        ledger.begin(terms, site.fingerprint)
+    if is_approved:
+        ledger.jobs[terms.key]["approved"].append(terms.code)
         ledger.save()
+
+
+def _tell_staff(site: Site, staff: Staff, terms: Terms, ledger: Ledger) -> bool:
+    """Return whether they were asked just now, and approved."""
+    entry = ledger.jobs.get(terms.key)
+    change, text = (
+        "" if entry else _change_of_cohort(ledger, terms),
+        describe_job(site, terms, ledger.epsilon_of_others(terms)),
+    )
+    must_ask = bool(change) or (site.policy.approve and not (entry and terms.code in entry["approved"]))
+    if must_ask and not staff.approves(f"{text}\n{change}".strip(), terms.code):
+        raise Refusal(
+            "its staff have not approved the job" + ", whose cohort has changed" * bool(change),
+            "The job is not approved, so the site sends none of its data. To approve it, run the same command in a "
+            f"terminal, or add --approve {terms.code}.",
+        )
+    if not must_ask and text not in staff.shown:
+        progress_logger.info("%s", text)
+    staff.shown.add(text)
+    return must_ask
 
 
 def _check_cohort(site: Site, terms: Terms) -> None:

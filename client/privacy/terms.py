@@ -1,10 +1,12 @@
 """What a request asks a site to take part in."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
 
-from flwr.app import RecordDict
+from flwr.app import ArrayRecord, RecordDict
 
 from client.refusal import Refusal
 from common.data.cache import digest
@@ -35,11 +37,21 @@ class Terms:
         return sorted(self.cohort.keys)
 
     @cached_property
-    def code(self) -> str:
-        """Stands for the settings and the sites, which is what a person approves."""
-        return digest(self.job.model_dump(mode="json"), self.sites)[:16]
-
-    @cached_property
     def key(self) -> str:
         """Other settings or sites under the same id are another job, with an approval and a budget of its own."""
-        return digest(self.envelope.job, self.code)
+        return digest(self.envelope.job, self.job.model_dump(mode="json"), self.sites)
+
+    @property
+    def code(self) -> str:
+        """Stands for what a person approves: this job, with these public keys."""
+        return digest(self.key, sorted(self.cohort.keys.items()))[:20]
+
+    def question(self, request: RecordDict) -> str:
+        """Stands for all that a request asks. It covers the keys, so if one site has lost its state, all start anew."""
+        asked = hashlib.sha256(f"{self.key} {self.envelope.round}".encode())
+        for name in sorted(request.keys() - {messages.ENVELOPE, messages.SUMMAND}):
+            asked.update(json.dumps([name, sorted(values_in(request, name).items())]).encode())
+            for key, array in sorted(record.items()) if isinstance(record := request[name], ArrayRecord) else ():
+                asked.update(json.dumps([key, array.dtype, array.shape, len(array.data)]).encode())
+                asked.update(array.data)
+        return asked.hexdigest()[:32]

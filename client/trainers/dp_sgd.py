@@ -13,6 +13,7 @@ from client.privacy.terms import Terms
 from client.refusal import Refusal
 from client.trainers.fedavg import Trainer
 from client.trainers.losses import row_losses
+from client.visit import Visit
 from common.privacy.noise import secret_generator
 from common.protocol.messages import pack
 
@@ -66,8 +67,14 @@ class PrivateTrainer(Trainer):
 
 
 class PrivateKnownTransitionTrainer(PrivateTrainer):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.transition = visit.arrays()["transition"].float()
+        if self.transition.shape != (len(visit.site.classes),) * 2:  # or it would fail for some labels only
+            raise Refusal("the matrix has the wrong shape")
+
     def row_losses(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return -(logits.softmax(1) * self.visit.arrays()["transition"].T[labels]).sum(1).clamp_min(1e-12).log()
+        return -(logits.softmax(1) * self.transition.T[labels]).sum(1).clamp_min(1e-12).log()
 
 
 class PoissonSampler:

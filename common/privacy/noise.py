@@ -21,6 +21,6 @@ def with_noise(values: np.ndarray, deviation: float) -> np.ndarray:
     return np.rint(secret_generator().normal(values, deviation) / step) * step
 
 
-def honest_sites(sites: int, secure_sums: bool) -> int:
-    """Return how many sites' noise a guarantee counts on. Under secure sums, one may tell the server its own."""
-    return sites - 1 if secure_sums else 1
+def honest_sites(sites: int, is_shared: bool) -> int:
+    """Return how many sites' noise a guarantee counts on. Where they share it, one may tell the server its own."""
+    return sites - 1 if is_shared else 1

@@ -13,8 +13,24 @@ Statistic = Callable[[np.ndarray, np.ndarray, np.ndarray, Asked], np.ndarray]
 
 LENGTHS = 2.0 ** np.arange(-30, 50.5, 0.5)
 SLOPES = 2.0 ** np.arange(-1, 5, 0.5)
+_PLACES = ("places", "ends")
 CONSTANT = 0.25
 """Stands beside a row of length 1 in the class sums, to count the rows. A count needs less care than a direction."""
+
+
+def is_well_formed(asked: Asked, width: int, classes: int) -> bool:
+    """An array of another shape could repeat a row by broadcasting, or fail only if some row is there."""
+    shapes = {
+        "centre": (width,),
+        "weights": (width, classes),
+        "matrix": (classes, classes),
+        **dict.fromkeys(("radius", "slope"), ()),
+        **dict.fromkeys(("bias", "log_priors", "usual_scores"), (classes,)),
+    }
+    return all(
+        each.shape == shapes.get(name, (each.size,)) and each.dtype == ("int64" if name in _PLACES else "float64")
+        for name, each in asked.items()
+    )
 
 
 def clipped(vectors: np.ndarray) -> np.ndarray:

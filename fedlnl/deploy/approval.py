@@ -13,7 +13,7 @@ class Approver:
         self._answers = dict.fromkeys((code.strip().casefold() for code in codes), True)
 
     def __call__(self, job: str, code: str) -> bool:
-        """A yes holds for one job, and a no until the site is started again. Without any input, the answer is no."""
+        """A no holds until the site is started again. Without any input, the answer is no."""
         if self._answers.get(code) is False:
             return False
         print(f"\n{job}\nThis job's code: {code}", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from support import as_file, blobs, draft, people, read_rows, settings, train_si
 from common.errors import InputError
 from fedlnl.config.sources import from_words
 from fedlnl.datasets.split import write_split
-from fedlnl.deploy.provision import OwnCertificate, add_site, provision, revoke_site
+from fedlnl.deploy.provision import OwnCertificate, add_site, provision, renew_certificate, revoke_site
 from fedlnl.deploy.server import run_server
 from fedlnl.transport import credentials
 from fedlnl.transport.address import Address

@@ -105,7 +105,7 @@ def test_a_run_from_before_the_refit_goes_on_as_it_began(tmp_path, misled, monke
     config, truth, first = misled
     words = *STEPPED, *review(tmp_path, truth, mix(first, 10))
     with monkeypatch.context() as patch:
-        patch.setattr("server.identity.RunIdentity.__init__.__defaults__", (False,))
+        patch.setattr("server.identity.RunIdentity.__init__.__defaults__", (False, None))
         patch.setattr(Roster, "trusts_reviews", property(lambda _: False, lambda *_: None), raising=False)
         before = model_bytes(train_sites(config, tmp_path / "run", *words).folder)
     assert "trusts_reviews" not in json.loads((tmp_path / "run/checkpoint/origin.json").read_text())
@@ -127,7 +127,7 @@ def test_a_site_that_fails_in_the_refit_is_left_out_of_it_and_named(tmp_path, mi
 @pytest.mark.parametrize("rows", [5, 9, 12, 27])
 def test_no_fold_of_a_sites_reviews_has_under_five_rows(rows):
     site = SimpleNamespace(
-        name="a", data=SimpleNamespace(ids=range(40)), sample=SimpleNamespace(trusted=np.arange(rows))
+        name="a", data=SimpleNamespace(ids=range(40)), sample=SimpleNamespace(trusted=np.arange(rows), fewest=5)
     )
     sizes = refit.folds_of(site).bincount()[:-1]
     assert (sizes.sum(), sizes[sizes > 0].min() >= 5) == (rows, True)

@@ -134,7 +134,7 @@ def serve(record, name, right):
         "unseen": True
     }
     reply = pack(values, tally={key: torch.tensor(each).int() for key, each in tally._asdict().items()})
-    roster = SimpleNamespace(members={name: member}, expected=lambda: ["a", "b"], refresh=lambda: None)
+    roster = SimpleNamespace(members={name: member}, expected=lambda: ["a", "b"], refresh=lambda: None, cohort=None)
 
     link = SimpleNamespace(
         address=lambda requests: [(member, each) for each in requests],

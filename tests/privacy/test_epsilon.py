@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import safetensors.torch
-from flwr.app import ConfigRecord, Error, Message
+from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message
 from private import SECURE, listening, tables
 from scipy.optimize import brentq
 from scipy.stats import norm
@@ -18,6 +18,7 @@ from common.privacy.accounting import Release, epsilon_of, multiplier_for
 from common.privacy.discriminant import clear_confusions
 from common.privacy.noise import with_noise
 from fedlnl.reports.closing import closing_summary
+from fedlnl.runtimes.local import FIRST_NODE_ID
 
 LINEAR = "method=fedlnl_linear", "model=linear", "federation.rounds=15"
 SGD = "method=fedavg", "model=linear", "privacy.epsilon=3", "train.batch_size=500", "train.epochs=2"
@@ -166,6 +167,43 @@ def test_a_site_answers_no_question_without_noise(tmp_path, monkeypatch, kind):
     with pytest.raises(FedLNLError):
         train(tmp_path, *LINEAR, "privacy.epsilon=3")
     assert all(reply.has_error() for request, reply in heard if request.metadata.message_type == kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("centre", np.zeros((50, 1, 64))), ("centre", np.zeros((416, 1))), ("radius", np.ones(64))]
+)
+def test_an_array_of_another_shape_is_refused_whatever_the_rows(tmp_path, monkeypatch, name, values):
+    def broadcasting(request, answer):
+        if request.content["values"].get("statistic") == "row_sum":
+            request.content["arrays"] = ArrayRecord({**request.content["arrays"], name: Array(values)})
+        return answer(request)
+
+    listening(monkeypatch, broadcasting)
+    with pytest.raises(FedLNLError, match="wrong shapes"):
+        train(tmp_path, *LINEAR, "privacy.epsilon=3")
+
+
+@pytest.mark.parametrize(
+    ("record", "change", "reason"),
+    [
+        ("values", lambda values: {"share": values["share"] / 2}, "masks do not cancel"),
+        ("summand", lambda asked: {"form": asked["form"].replace("-1000000000000000.0", "7")}, "form of a noisy sum"),
+    ],
+)
+def test_one_sites_part_of_shared_noise_cannot_be_singled_out(tmp_path, monkeypatch, record, change, reason):
+    def singling_out(request, answer):
+        if "statistic" in request.content["values"] and request.metadata.dst_node_id == FIRST_NODE_ID:
+            request.content[record] = ConfigRecord({**request.content[record], **change(request.content[record])})
+        return answer(request)
+
+    listening(monkeypatch, singling_out)
+    with pytest.raises(FedLNLError, match=reason):
+        train(tmp_path, *LINEAR, "privacy.epsilon=3", SECURE)
+
+
+def test_a_site_with_a_cap_counts_on_no_other_sites_noise(tmp_path):
+    run = train(tmp_path, *LINEAR, "privacy.epsilon=3", SECURE, "policy.max_epsilon=3")
+    assert {each.get("shared_by", 1) for each in releases(tmp_path)} == {run.summary["privacy"]["honest_sites"]} == {1}
 
 
 def test_a_table_without_a_test_set_by_groups_and_with_declared_bounds(tmp_path):

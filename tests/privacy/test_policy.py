@@ -9,6 +9,7 @@ from real_sites import Federation, Stopped
 from support import command, people, python, read_rows, train_sites, write_table
 
 import fedlnl
+from client.trainers import FedLNLTrainer
 from common.errors import FedLNLError, InputError
 from fedlnl.deploy.server import run_server
 
@@ -146,6 +147,20 @@ def test_a_person_sees_what_would_leave_and_is_asked_once_for_each_job(tmp_path)
     ):
         assert words in federation.asked[0][1]
     assert federation.asked[0][1] != federation.asked[3][1], "each job has its own keys"
+
+
+def test_an_approval_does_not_outlast_a_change_of_keys(tmp_path, monkeypatch):
+    federation, fit = Federation(tables(tmp_path)), FedLNLTrainer.fit
+
+    def losing_a_key(self):
+        if self.visit.site.name == "west" and self.visit.envelope.round == 1:
+            next(tmp_path.glob("north/state/*/masks.key")).unlink()
+            monkeypatch.undo()
+        return fit(self)
+
+    monkeypatch.setattr(FedLNLTrainer, "fit", losing_a_key)
+    federation.run(SECURE, "method=fedlnl", south=federation.load("south", "policy.approve=true", approves=True))
+    assert len({text for _, text in federation.asked}) == 2
 
 
 def test_a_changed_cohort_needs_epsilon_or_approval(tmp_path):

@@ -127,7 +127,17 @@ def test_all_that_the_server_receives_through_retries_and_restarts(tmp_path, mon
         if reply.has_error():
             continue
         assert set(reply.content) <= {"values", "envelope", "summand"}
-        of_the_bundle = {"name", "protocol", "version", "classes", "encoding", "frozen_weights", "key", "fingerprint"}
+        of_the_bundle = {
+            "name",
+            "protocol",
+            "version",
+            "classes",
+            "encoding",
+            "frozen_weights",
+            "key",
+            "shares_noise",
+            "fingerprint",
+        }
         assert set(values_in(reply.content)) <= (of_the_bundle if "hello" in request.metadata.message_type else set())
         masked += [view_of(each) for each in reply.content.get("summand", {}).values()]
     assert len(masked) > 100
