@@ -236,7 +236,13 @@ def _add(out: Path, name: str, public_key: ec.EllipticCurvePublicKey | None) -> 
         own_key = public_key is not None
         public_key = public_key or credentials.write_new_key(folder / "site.key").public_key()
         _render(
-            folder, "site", name=name, address=server.address, noun=FILE_KINDS[shared["name"]].noun, own_key=own_key
+            folder,
+            "site",
+            name=name,
+            address=server.address,
+            noun=FILE_KINDS[shared["name"]].noun,
+            own_key=own_key,
+            min_rows=policy["min_rows"],
         )
     Registry(server.folder).admit(name, public_key)
 
