@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,17 +13,20 @@ from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from common.errors import InputError
 
+logger = logging.getLogger("fedlnl")
+
 FORMAT_VERSION = 2
 """What is written. Every earlier version is still read."""
 _OWNER_ONLY = 0o600
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True, private: bool = False) -> Iterator[Path]:
+def replacing(path: Path, durable: bool = True, private: bool = False, may_be_open: bool = False) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded.
 
     `durable` also guards against a power cut, at the cost of waiting for the disk. A `private` file is never, even for
-    a moment, readable by anyone but its owner.
+    a moment, readable by anyone but its owner. Windows cannot replace a file that Excel has open, so one that
+    `may_be_open` is then written beside it.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.partial")
@@ -34,7 +38,13 @@ def replacing(path: Path, durable: bool = True, private: bool = False) -> Iterat
         if durable:
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
-        scratch.replace(path)
+        try:
+            scratch.replace(path)
+        except PermissionError:
+            if not may_be_open:
+                raise
+            scratch.replace(beside := path.with_stem(f"{path.stem}-new"))
+            logger.warning("%s is open in another program, so its new content is in %s", path, beside.name)
     finally:
         scratch.unlink(missing_ok=True)
 

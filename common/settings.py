@@ -67,8 +67,8 @@ class DataSettings(Section):
     """Rows with labels that you trust, which a method at the server may use."""
     corrections: dict[str, list[Path]] = {}
     """For each site, a [corrections file](review.md), a list of them or a folder."""
-    holdout: Annotated[float, Field(gt=0, le=0.5), For(*_OWN_FILES), Mark.AT_SITES] = 0.1
-    """The share of rows that each site holds out when there is no test set."""
+    holdout: Annotated[float, Field(ge=0, le=0.5), For(*_OWN_FILES), Mark.AT_SITES] = 0.1
+    """The share of rows that each site holds out when there is no test set. With 0, the run has no scores."""
     label: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
     """The label column."""
     id: Annotated[str | None, For(*_OWN_FILES), Mark.AT_SITES] = None
@@ -340,6 +340,13 @@ class Settings(Section):
     """`auto` is bfloat16 where it is native: on a GPU, and for convolutional models on a CPU with AVX-512 BF16."""
     threads: Annotated[Auto | PositiveInt, Mark.RESUMABLE] = "auto"
     """CPU threads for each site."""
+    tracking: Annotated[Literal["tensorboard", "mlflow"] | None, Mark.RESUMABLE] = None
+    """Also send each round's figures to [`tensorboard` or `mlflow`](watching.md)."""
+
+    @field_validator("tracking", mode="before")
+    @classmethod
+    def _none_is_a_word_too(cls, value: Any) -> Any:
+        return None if value == "none" else value
 
     @field_validator("device")
     @classmethod

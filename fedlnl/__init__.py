@@ -19,15 +19,17 @@ if TYPE_CHECKING:
     from common.protocol.messages import pack, tensors_in, values_in
     from common.protocol.statistics import ArrayForm, ReplyForm
     from common.sections import MethodOptions
-    from fedlnl.api import train
+    from fedlnl.api import apply, train
+    from fedlnl.estimator import FederatedClassifier
     from fedlnl.inference.model import Model, load
     from fedlnl.plugins import Method
-    from fedlnl.results import Run
+    from fedlnl.run import Run
     from server.strategies.fedavg import Strategy
 
 __all__ = [
-    "Architecture", "ArrayForm", "Batch", "FedLNLError", "InputError", "Method", "MethodOptions", "Model", "ReplyForm",
-    "Run", "Strategy", "Trainer", "Visit", "load", "pack", "tensors_in", "train", "values_in",
+    "Architecture", "ArrayForm", "Batch", "FedLNLError", "FederatedClassifier", "InputError", "Method", "MethodOptions",
+    "Model", "ReplyForm", "Run", "Strategy", "Trainer", "Visit", "apply", "load", "pack", "tensors_in",
+    "train", "values_in",
 ]  # fmt: skip
 
 # ONNX Runtime reports to its maker from the moment that it is imported, which other libraries may do.
@@ -42,6 +44,7 @@ _MODULES = (
         "client.trainers.fedavg",
         "fedlnl.plugins",
         "fedlnl.api",
+        "fedlnl.estimator",
     ),
 )
 

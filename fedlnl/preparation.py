@@ -77,7 +77,7 @@ def _own_data(settings: Settings) -> Federation:
         if (path := settings.data.sites[name]) is None:
             raise InputError(f"The site {name} has no path. To train on this machine, add data.sites.{name}=PATH.")
         sites[name] = read_site(path, settings.data, name, task.test is not None)
-    if not task.test and not any(data.held_out for data in sites.values()):
+    if not task.test and settings.data.holdout and not any(data.held_out for data in sites.values()):
         raise InputError("No site has two rows or groups, so nothing can be held out for scoring. Add data.test.")
     return Federation(task, sites)
 

@@ -4,10 +4,11 @@ It lies inside the run folder, so that a cluster's nodes reach it, and so that a
 It lasts for one command and only its owner can enter it, so it may hold pickles.
 """
 
+import gc
 import pickle
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,11 @@ class Workspace:
         self.folder, self.out, self.log = folder, folder.parent, folder.parent / "runtime.log"
         self._map, self.site = cache(_open_store), lru_cache(_SITES_KEPT_OPEN)(self._open_site)
         self.settings, self.resources, self.site_names, self._classes, self._encoding = self._load("plan")
+
+    def close(self) -> None:
+        """Let go of the mapped files, which Windows cannot delete before."""
+        self.site.cache_clear()
+        self._map.cache_clear()
 
     def server_app(self, observer: Observer) -> ServerApp:
         return build_server_app(self.settings, self._load("task"), self.out, observer)
@@ -60,9 +66,13 @@ def workspace_for(out: Path, settings: Settings, federation: Federation, resourc
     try:
         _write(folder, settings, federation, resources)
         del federation  # the mapped copy takes its place
-        yield Workspace(folder)
+        with closing(Workspace(folder)) as workspace:
+            yield workspace
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            gc.collect()  # the round loop's objects refer to each other, and to the test set's map
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _write(folder: Path, settings: Settings, federation: Federation, resources: Resources) -> None:

@@ -1,6 +1,7 @@
 """A site's labels, ranked from the most suspect. The list and its review page stay at the site."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -94,7 +95,8 @@ def write_label_issues(
 
     plain = all(map(str.isascii, data.ids)) and all(map(str.isascii, classes))
     write_csv(site.out / "label_issues.csv", lines(), byte_order_mark=not plain)
-    (site.out / "skipped.csv").unlink(missing_ok=True)
+    with suppress(OSError):  # there is none, or Excel has it open
+        (site.out / "skipped.csv").unlink()
     if data.review.skipped:
         write_csv(site.out / "skipped.csv", [("id", "reason"), *data.review.skipped.items()], byte_order_mark=not plain)
     write_queue(site, "audit.csv", site.sample.order, byte_order_mark=not plain)

@@ -6,13 +6,14 @@ from client.trainers.dp_sgd import PrivateKnownTransitionTrainer, PrivateTrainer
 from client.trainers.fedavg import Trainer
 from client.trainers.fedcorr import FedCorrTrainer
 from client.trainers.fedlnl import FedLNLTrainer
-from client.trainers.fedlnl_linear import FedLNLLinearTrainer, PrivateLinearTrainer
+from client.trainers.fedlnl_linear import FedLNLLinearTrainer
 from client.trainers.fedlnl_plus import FedLNLPlusTrainer
 from client.trainers.fedlsr import FedLSRTrainer
 from client.trainers.fedprox import FedProxTrainer
 from client.trainers.flrd import FLRDTrainer
 from client.trainers.gradient_matrix import FedLNLGTrainer, SAdaptationTrainer, VolMinNetTrainer
 from client.trainers.known_transition import KnownTransitionTrainer
+from client.trainers.private import PrivateLinearTrainer
 from client.trainers.rofl import RoFLTrainer
 from common.plugins import METHODS, registry
 from common.protocol.messages import Job

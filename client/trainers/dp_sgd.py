@@ -11,14 +11,14 @@ from client.privacy.ledger import Entry
 from client.privacy.noisy_sums import row_weights, units_of
 from client.privacy.terms import Terms
 from client.refusal import Refusal
-from client.trainers.fedavg import Trainer
 from client.trainers.losses import row_losses
+from client.trainers.private import NoisyModelTrainer
 from client.visit import Visit
 from common.privacy.noise import secret_generator
 from common.protocol.messages import pack
 
 
-class PrivateTrainer(Trainer):
+class PrivateTrainer(NoisyModelTrainer):
     def train(self) -> RecordDict:
         layers, is_known = self.classifier.network, (nn.Flatten, nn.Linear, nn.ReLU)
         if not isinstance(layers, nn.Sequential) or any(type(layer) not in is_known for layer in layers):

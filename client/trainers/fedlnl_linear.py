@@ -1,6 +1,6 @@
 """A noise-corrected linear model at a site: sums over its rows, and no training of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,6 @@ import torch
 from flwr.app import RecordDict
 from torch import Tensor
 
-from client.refusal import Refusal
 from client.report.alone import check_enough_rows, deadline_check
 from client.report.scoring import Outputs, sample_rows
 from client.trainers.fedavg import Trainer
@@ -22,8 +21,20 @@ _LOGITS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 2**17, 128  # about what stays in a CPU'
 
 
 class SiteRows:
-    def __init__(self, visit: Visit) -> None:
-        self._visit, self._trained = visit, np.arange(len(visit.site.rows))
+    def __init__(self, visit: Visit, most: int | None = None) -> None:
+        rows = np.arange(len(visit.site.rows))
+        self._visit, self._trained = visit, sample_rows(visit, rows, most) if most else rows
+
+    def solve(self, with_correction: bool, check_time: Callable[[], None] = lambda: None) -> Tensor:
+        """Return the fits that the site would get from its own sums alone."""
+        deviations = solver.prior_deviations(self._visit.classifier.preprocess.widths)
+        gram = self.gram() / len(self._trained)
+        geometry, search = Geometry(gram, deviations), Search.start(deviations, len(self._visit.site.classes))
+        for step in range(1, 1 + (solver.ROUNDS if with_correction else solver.PLAIN_ROUNDS)):
+            check_time()
+            sums = self.sums(search.in_units(search.trial, deviations), search.transitions, gram[-1])
+            search = solver.advance(search, sums, geometry, step) if with_correction else search.after(sums, geometry)
+        return search.best_fits(deviations, gram[-1], with_correction)
 
     def sums(self, weights: Tensor, matrices: Tensor, mean: Tensor) -> Sums:
         weights = weights.mT.contiguous().mT  # once, and not for each block
@@ -78,23 +89,5 @@ class FedLNLLinearTrainer(Trainer):
     def alone_logits(cls, visit: Visit, rows: np.ndarray) -> Tensor:
         """Solve the same model from the site's own sums. It is scored against the given labels, so it takes them."""
         check_enough_rows(visit)
-        own, check_time = SiteRows(visit), deadline_check(visit)
-        deviations = solver.prior_deviations(visit.classifier.preprocess.widths)
-        gram = own.gram() / len(visit.site.rows)
-        geometry, search = Geometry(gram, deviations), Search.start(deviations, len(visit.site.classes))
-        for _ in range(solver.PLAIN_ROUNDS):
-            check_time()
-            sums = own.sums(search.in_units(search.trial, deviations), search.transitions, gram[-1])
-            search = search.after(sums, geometry)
-        return torch.cat(list(own.unseen_logits(rows, search.best_fits(deviations, gram[-1], with_correction=False))))
-
-
-class PrivateLinearTrainer(Trainer):
-    """Under ε the server asks for noisy sums instead, and the one model that it solves judges the labels."""
-
-    def train(self) -> RecordDict:
-        raise Refusal("privacy.epsilon does not cover this question")
-
-    @classmethod
-    def alone_logits(cls, visit: Visit, rows: np.ndarray) -> Tensor:
-        return FedLNLLinearTrainer.alone_logits(visit, rows)
+        own = SiteRows(visit)
+        return torch.cat(list(own.unseen_logits(rows, own.solve(False, deadline_check(visit)))))

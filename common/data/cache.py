@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,21 @@ from common.files import lock_folder, replacing, write_text
 
 Compute = Callable[[list[int]], Iterator[np.ndarray | str]]
 """Yields the rows with the given numbers, in order; in place of a row, the reason why there is none."""
+_elsewhere: ContextVar[Path | None] = ContextVar("cache", default=None)
+
+
+def cache_folder() -> Path:
+    return _elsewhere.get() or user_cache_path("fedlnl")
+
+
+@contextmanager
+def caching_in(folder: Path | None) -> Iterator[None]:
+    """For a caller who wants nothing left in the user's cache."""
+    before = _elsewhere.set(folder)
+    try:
+        yield
+    finally:
+        _elsewhere.reset(before)
 
 
 def digest(*parts: object) -> str:
@@ -28,7 +44,7 @@ def cached_rows(
 
     A row's stamp changes whenever its source does. Only rows with a new stamp are computed, and those that failed.
     """
-    folder = user_cache_path("fedlnl") / "rows" / key
+    folder = cache_folder() / "rows" / key
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with lock_folder(folder):
         index = folder / "index.json"
@@ -46,7 +62,8 @@ def cached_rows(
         write_text(index, json.dumps({"file": path.name, "stamps": list(stamps), "faults": list(faults)}), private=True)
         # The last file stays for one more turn, as a run may still be reading it.
         for stale in set(folder.glob("*.npy")) - {path, old}:
-            stale.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows keeps a file that is mapped
+                stale.unlink()
         return path, faults
 
 

@@ -31,7 +31,7 @@ def write_csv(
     encoding = "utf-8-sig" if byte_order_mark else "utf-8"
     # These files can be written again from the checkpoint, and a run may have thousands.
     with (
-        replacing(path, durable=False, private=private) as scratch,
+        replacing(path, durable=False, private=private, may_be_open=True) as scratch,
         scratch.open("w", newline="", encoding=encoding) as file,
     ):
         print_csv(file, rows)

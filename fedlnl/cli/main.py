@@ -1,74 +1,52 @@
-"""The entry point, and the one place where failures become messages and exit codes."""
+"""The entry point, and the one place where failures become messages and exit codes.
 
+It imports next to nothing before it can answer Ctrl-C.
+"""
+
+import io
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
 
-import typer.core
-
-import fedlnl
-from fedlnl.cli import deploy, onboarding, results, sweeps
-from fedlnl.cli.train import apply, train
-from fedlnl.shadowing import check_packages
-
-# Typer escapes `[required]` for Rich wherever Rich is installed, even in plain help.
-typer.core.HAS_RICH = False
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-app.command(short_help="Train a classifier across sites; the same command again resumes.")(train)
-app.command(short_help="Train a finished run again with reviews, and say what they changed.")(apply)
-app.command(short_help="Train every combination of some settings; the same command again resumes.")(sweeps.sweep)
-app.command(short_help="Compare a sweep's methods: mean, sd and n over seeds.")(sweeps.table)
-app.command(short_help="Draft a config from the sites' data, or from their profiles.")(onboarding.init)
-app.command(short_help="Write a profile of a site's data that it can read, approve and send.")(onboarding.describe)
-app.command(short_help="List every problem in a site's data, with its fix.")(onboarding.check)
-app.command(short_help="Predict with a trained model.")(results.predict)
-app.command(short_help="Export a trained model as ONNX.")(results.export)
-app.command(short_help="Write the report.html of a run or a sweep again.")(results.report)
-app.command(short_help="Write a scenario as each site's own files, with a config.")(deploy.split)
-app.command(short_help="Write the bundles of a real federation, or add or revoke a site.")(deploy.provision)
-app.command(short_help="Run a job with the sites that dial in.")(deploy.server)
-app.command(short_help="Take part in a federation with this site's data.")(deploy.site)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"fedlnl {fedlnl.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """\b
-    Examples:
-      fedlnl train                  the demo: digits at 10 sites, 40% of the labels wrong
-      fedlnl train method=fedavg    the same, without correcting for them
-      fedlnl train data=fashion_mnist noise=pair noise.rate=0.45 partition.sites=100
-      fedlnl init north/ south/ --out mine.yaml && fedlnl train --config mine.yaml
-
-    Federated learning that stays accurate when the sites' labels are wrong.
-    """
+_interruptions: list[int] = []
 
 
 def main() -> None:
+    try:
+        signal.signal(signal.SIGTERM, _interrupt)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is for a shell's background job
+            signal.signal(signal.SIGINT, _interrupt)
+        _run()
+    except SystemExit:
+        raise
+    except BaseException as error:
+        # A library that is interrupted in its import may raise anything in place of the interruption.
+        if not (_interruptions or isinstance(error, KeyboardInterrupt)):
+            raise
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _interrupt(number: int, _: object) -> None:
+    _interruptions.append(number)
+    raise KeyboardInterrupt
+
+
+def _run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives a redirected stream its code page, which lacks most letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    os.environ.update(FLWR_TELEMETRY_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
+    from fedlnl.shadowing import check_packages
+
     try:
         check_packages()
     except ImportError as error:
         _fail(str(error), 2)
     from common.errors import FedLNLError
+    from fedlnl.cli.commands import app
 
-    os.environ.update(FLWR_TELEMETRY_ENABLED="0", HF_HUB_DISABLE_TELEMETRY="1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="fedlnl")
     except FedLNLError as error:
@@ -79,6 +57,6 @@ def main() -> None:
         _fail(f"{error}. Check the disk's free space and your rights, then run the same command again.", 1)
 
 
-def _fail(message: str, exit_code: int) -> NoReturn:
+def _fail(message: str, exit_code: int) -> None:
     print(f"Error: {message}", file=sys.stderr)
     sys.exit(exit_code)

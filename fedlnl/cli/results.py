@@ -86,14 +86,17 @@ def report(run: RunFolder) -> None:
     Example:
       fedlnl report runs/photos
 
-    Write the report.html of a run or a sweep again.
+    Write the report.html of a run or a sweep again. That of an unfinished run shows its rounds so far.
     """
     from fedlnl.reports.report import write_report
+    from fedlnl.reports.running import is_running, write_running_report
     from fedlnl.sweeps.results import MANIFEST
 
     if (run / MANIFEST).exists():
         from fedlnl.sweeps.report import write_sweep_report
 
         print(f"Wrote {write_sweep_report(run)}")
+    elif is_running(run):
+        print(f"Wrote {write_running_report(run)}. The run has not finished, so it shows the rounds so far.")
     else:
         print(f"Wrote {write_report(run)}")

@@ -35,9 +35,8 @@ def draft_data(sites: Sequence[Profile], test: Profile | None = None) -> Draft:
     return draft
 
 
-def draft_training(sites: Sequence[Profile], data: Mapping[str, Any]) -> dict[str, Any]:
+def draft_training(rows: Sequence[int], data: Mapping[str, Any]) -> dict[str, Any]:
     """Choose the method and the model by the data's size. The rounds and the pace suit any method that takes steps."""
-    rows = [site.rows for site in sites]
     steps_in_an_epoch = sum(size * math.ceil(size / 64) for size in rows) / sum(rows)
     epochs = max(1, min(3, int(_MOST_STEPS_IN_A_VISIT // steps_in_an_epoch)))
     rounds = min(max(math.ceil(_STEPS_IN_ALL / (epochs * steps_in_an_epoch)), _FEWEST_ROUNDS), _MOST_ROUNDS)

@@ -24,12 +24,12 @@ _ROUNDS = "federation.rounds"
 _AUTO_STEPPING, _AUTO_SOLVING = "fedlnl_plus", "fedlnl_linear"
 
 
-def resolve_settings(overrides: Flat, file: Path | None = None) -> Settings:
-    """Later sources win: the defaults, then the experiment, then the file, then the overrides.
+def resolve_settings(overrides: Flat, file: Path | None = None, stored: Flat | None = None) -> Settings:
+    """Later sources win: the defaults, then the experiment, then the file or a draft `stored`, then the overrides.
 
     `method=auto` is fedlnl_linear for a linear model, unless settings ask for steps, and otherwise fedlnl_plus.
     """
-    stored, overrides = for_text(from_file(file) if file else {}, overrides)
+    stored, overrides = for_text(from_file(file) if file else stored or {}, overrides)
     if (stored | overrides).get("method.name") != "auto":
         return _merge(stored, overrides, file)
     settings = _merge(stored, overrides | {"method.name": _AUTO_STEPPING}, file)
@@ -55,7 +55,7 @@ def _merge(stored: Flat, overrides: Flat, file: Path | None) -> Settings:
     merged = defaults_for(choices)
     for key, value in stored.items():
         if _keeps_stored_key(key, stored, merged):
-            _assign(merged, key, value, f"{file}: ")
+            _assign(merged, key, value, f"{file}: " if file else "")
     method = merged["method"]["name"]
     # A method that needs a fixed number of rounds ignores the number that a file has for another method.
     if (own := STRATEGIES[method].rounds_needed) and not (stored.get("method.name") == method and _ROUNDS in stored):

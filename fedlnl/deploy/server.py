@@ -16,14 +16,17 @@ from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import Flat
 from fedlnl.deploy.bundle import CONFIG, Bundle
 from fedlnl.preparation import check_fit, feature_extractor, server_task, with_model, with_server_features
-from fedlnl.reports.progress import showing_notices, showing_progress
-from fedlnl.results import Run, write_results
+from fedlnl.reports.progress import showing_notices
+from fedlnl.results import write_results
+from fedlnl.run import Run
 from fedlnl.supervision.malloc import share_one_heap
+from fedlnl.tracking import check_tracking
 from fedlnl.transport.address import Address
 from fedlnl.transport.credentials import check_server_certificate
 from fedlnl.transport.gate import Registry, open_port, serving
 from fedlnl.transport.grid import new_context
-from server.app import Observer, build_server_app
+from fedlnl.watching import watching
+from server.app import build_server_app
 from server.checkpoints import CheckpointFolder
 from server.task import Task
 
@@ -39,6 +42,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
         raise InputError("A policy is each site's own, and a server cannot change it. Leave out the `policy` keys.")
     out = out or run_folder.default_folder(settings, identity=bundle.facts["id"])
     run_folder.check_usable(out, settings)
+    check_tracking(settings)
     left = check_server_certificate(folder / "server.crt", folder / "server.key", bundle.address)
     share_one_heap()
     with showing_notices(progress=True) as console, open_port(listen or bundle.address.to_listen_on()) as port:
@@ -48,10 +52,11 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
         with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())
-            with run_folder.claim(out, settings, bundle.facts["id"]):
-                with showing_progress(console, settings, out, len(task.sites), enabled=True) as on_round:
-                    observer = Observer(on_round)
-                    build_server_app(settings, task, out, observer, registry.names)(grid, new_context())
+            with (
+                run_folder.claim(out, settings, bundle.facts["id"]),
+                watching(console, settings, out, len(task.sites), progress=True) as observer,
+            ):
+                build_server_app(settings, task, out, observer, registry.names)(grid, new_context())
                 return write_results(out, observer.summary)
 
 

@@ -1,6 +1,7 @@
 """`site`: read the site's own data, dial the server, and serve its job with the code that is installed here."""
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,10 +11,12 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+from flwr.app import Message, RecordDict
 from joblib import cpu_count
 
 from client.app import build_client_app
 from client.privacy.withholding import check_rows
+from client.refusal import Refusal
 from client.report.page import FINDINGS, closing_lines
 from client.site import Site, Staff, build_site
 from common.devices import choose_device
@@ -28,6 +31,7 @@ from fedlnl.config.sources import Flat, from_values
 from fedlnl.deploy.approval import Approver
 from fedlnl.deploy.bundle import CONFIG, Bundle
 from fedlnl.deploy.sent_log import SentLog
+from fedlnl.deploy.site_progress import LAST_REPORT, SiteProgress
 from fedlnl.preparation import feature_extractor, read_site, with_features
 from fedlnl.reports.progress import showing_notices
 from fedlnl.run_folder import logging_to
@@ -113,7 +117,13 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path, staff: Staff, sent:
             extractor.report()
         return replace(unencoded, data=rows)
 
-    return build_client_app(lambda _: site(), sent.record)
+    progress = SiteProgress(out, name)
+
+    def witness(request: Message, reply: RecordDict | Refusal) -> None:
+        sent.record(request, reply)
+        progress.note(request, reply)
+
+    return build_client_app(lambda _: site(), witness)
 
 
 def _serve(dialler: Dialler, app: Callable[[], App], sent: SentLog, stay: bool) -> None:
@@ -175,11 +185,16 @@ def _serve_job(session: FleetSession, app: App, sent: SentLog, stay: bool) -> No
 
 def _set_earlier_results_aside(out: Path, job: list[object]) -> None:
     marker = out / "job.json"
+    if (out / LAST_REPORT).exists():
+        (out / LAST_REPORT).replace(out / "report.html")
     if marker.exists() and read_json(marker)["job"] != job:
         earlier = out / "earlier" / f"{datetime.fromtimestamp(marker.stat().st_mtime, UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
         earlier.mkdir(parents=True, exist_ok=True)
         for path in filter(Path.exists, (out / name for name in _RESULTS)):
-            path.replace(earlier / path.name)
+            try:
+                path.replace(earlier / path.name)
+            except PermissionError:  # it is open in Excel
+                shutil.copy2(path, earlier)
     write_json(marker, {"job": job})
 
 

@@ -85,7 +85,7 @@ def write_config(
 
     places = {"sites": {profile.site: located(path) for path, profile in sites.items()}, "test": located(test)}
     how = reading_keys(reading, list(profiles.values()), draft.data["name"])
-    training = draft_training(list(sites.values()), draft.data)
+    training = draft_training([site.rows for site in sites.values()], draft.data)
     config = {"data": {"name": draft.data["name"], **places, **how, **draft.data}, **training}
     text = _HEADING.format(site=next(iter(sites.values())).site) + (_SOLVED if "method" in training else "")
     text += _FROZEN_TEXT * (training["model"]["name"] == "sentence")

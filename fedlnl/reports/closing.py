@@ -16,7 +16,7 @@ _PAIRS_SHOWN = 3
 
 def closing_summary(summary: dict[str, Any], out: Path) -> str:
     details = summary["details"]
-    lines = [*_accuracy(summary), *_published(summary, out), "", *_labels(summary)]
+    lines = [*_accuracy(summary, out), *_published(summary, out), "", *_labels(summary)]
     if details["label_confusions"]:
         lines += ["", "Most confused classes, by the transition matrix:"]
         lines += _pairs(details["label_confusions"], "labelled_as", "labelled")
@@ -42,9 +42,11 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
     return "\n".join(lines)
 
 
-def _accuracy(summary: dict[str, Any]) -> list[str]:
+def _accuracy(summary: dict[str, Any], out: Path) -> list[str]:
     after = f"after {count(summary['rounds'], 'round')} of {summary['method']}"
     if summary["accuracy"] is None:
+        if not summary["privacy"]["epsilon"] and read_config(out)["data"].get("holdout") == 0:
+            return [f"Every row trained, so there is no score on held-out rows {after}."]
         return [f"No site sent its scores {after}.", *([wording.SCORES_STAY] if summary["privacy"]["epsilon"] else [])]
     lead, *others = wording.leading_scores(summary)
     noisy = summary["evaluated_on"] != "test"

@@ -30,11 +30,14 @@ def read_summary(folder: Path) -> Record:
     return summary
 
 
-def read_history(folder: Path) -> list[Record]:
+def read_history(folder: Path, whole_lines: bool = False) -> list[Record]:
+    """With `whole_lines`, a last line that is still being written is left out."""
     path = folder / "metrics.jsonl"
     try:
         # Not splitlines, which also splits at characters that JSON text may hold.
-        history = [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
+        history = [
+            json.loads(line) for line in read_text(path).split("\n")[: -1 if whole_lines else None] if line.strip()
+        ]
     except json.JSONDecodeError:
         raise _damaged(path) from None
     if not all(isinstance(metrics, dict) and "round" in metrics for metrics in history):

@@ -17,7 +17,7 @@ from flwr.app import Message
 
 from client.app import build_client_app
 from common.devices import MEMORY_REMEDY
-from fedlnl.supervision.children import Child
+from fedlnl.supervision.children import Child, socket_folder
 from fedlnl.supervision.host import hosting
 from fedlnl.transport.channel import FAMILY, Channel
 from fedlnl.transport.grid import OwnGrid, crash_reply, new_context
@@ -115,7 +115,10 @@ def _grid(workspace: Workspace) -> Iterator[LocalGrid]:
     # Not multiprocessing's own pool: forking the caller is unsafe, and spawning it needs a __main__ guard.
     key, folder = secrets.token_bytes(16), workspace.folder
     with (
-        Listener(family=FAMILY, authkey=key, backlog=workers) as listener,
+        socket_folder() as sockets,
+        Listener(
+            f"{sockets}/workers" if FAMILY == "AF_UNIX" else None, family=FAMILY, authkey=key, backlog=workers
+        ) as listener,
         hosting(serve_as_worker, folder, json.dumps(listener.address), workers, workspace.log, key.hex()) as host,
     ):
         grid = WorkerGrid(sites, host)

@@ -3,7 +3,6 @@
 import math
 import site
 import socket
-import tempfile
 from pathlib import Path
 
 import tomli_w
@@ -11,7 +10,7 @@ import tomli_w
 from common.errors import FedLNLError
 from common.files import write_text
 from common.protocol.messages import PACKAGE_VERSION
-from fedlnl.supervision.children import child_environment, free_port, running, wait_for_port
+from fedlnl.supervision.children import child_environment, free_port, running, socket_folder, wait_for_port
 from fedlnl.supervision.events import Follower
 from fedlnl.transport.address import Address
 from fedlnl.workspace import Workspace
@@ -20,8 +19,7 @@ from server.app import Observer
 
 def run_simulation(workspace: Workspace, observer: Observer) -> None:
     address = workspace.settings.runtime.address
-    # Ray's sockets need a short path, which the run folder may not have.
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as scratch:
+    with socket_folder() as scratch:
         environment = ray_environment(child_environment(workspace.folder), workspace.folder / "home")
         if address:
             _check_cluster(address)

@@ -1,10 +1,12 @@
 """Child processes: their environment, and a way to start them that leaves none behind."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ QUIET_FLOWER = {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
 }
+_LONGEST_SOCKET_FOLDER = 16
 _START_SECONDS = 120
 
 
@@ -41,6 +44,12 @@ def child_environment(folder: Path) -> dict[str, str]:
     }
 
 
+def socket_folder() -> tempfile.TemporaryDirectory[str]:
+    """A socket's path may have 104 bytes. Ray needs 75 of them, and on macOS $TMPDIR takes 49."""
+    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER or not os.access("/tmp", os.W_OK)
+    return tempfile.TemporaryDirectory(prefix="fl", dir=None if is_short else "/tmp", ignore_cleanup_errors=True)
+
+
 def python_module(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-m", module, *map(str, arguments)]
 
@@ -58,6 +67,8 @@ class Child:
 @contextmanager
 def running(role: str, command: Sequence[str], environment: Mapping[str, str], cwd: Path, log: Path) -> Iterator[Child]:
     """Run a command for the length of the block, with its output added to `log`."""
+    # Windows would look for it on the parent's PATH, and not on the child's.
+    command = [shutil.which(command[0], path=environment.get("PATH")) or command[0], *command[1:]]
     with private_log(log).open("ab") as output:
         # In a session of its own, the reaper survives a signal to our process group and can clean up after it.
         reaper = subprocess.Popen(

@@ -34,7 +34,10 @@ def preforked_host() -> Iterator[None]:
         return
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("fork").Process(target=_wait_for_work, args=(theirs, ours))
+    # Until the host has a session of its own, a terminal's Ctrl-C would reach it too.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     process.start()
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     theirs.close()
     _preforked.append((process, ours))
     try:
@@ -67,7 +70,9 @@ def _wait_for_work(pipe: Connection, parents_end: Connection) -> None:
     """The system closes the pipe however the command dies, and then nothing is left behind."""
     parents_end.close()
     os.setsid()  # to survive a signal to the command's process group, and clean up after it
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     try:
         arguments, environment, log = pipe.recv()
     except EOFError:

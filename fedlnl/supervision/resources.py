@@ -22,7 +22,7 @@ class Resources:
 def plan_resources(settings: Settings, sites: int) -> Resources:
     """Small batches use threads badly, so cores go to more sites first and to more threads only after that."""
     # joblib's count respects a container's quota and a Slurm allocation.
-    cores, busy = cpu_count(), settings.federation.round_size(sites)
+    cores, busy = cpu_count(), sites if settings.privacy.has_cohort else settings.federation.round_size(sites)
     on_gpu = choose_device(settings.device).type == "cuda"
     gpus = (1 if ":" in settings.device else torch.cuda.device_count()) if on_gpu else 0
     workers = settings.runtime.workers

@@ -247,3 +247,25 @@ def test_whatever_is_not_covered_is_refused(tmp_path, words, reason):
     with pytest.raises(InputError, match=reason):
         train(tmp_path / "run", "method=fedavg", "privacy.epsilon=3", *words)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_noisy_models_sure_mistakes_flag_no_right_label(tmp_path, monkeypatch):
+    """The server hands over a model that takes half of one class for another, at random but with no doubt."""
+
+    def spoiling(request, answer):
+        if request.metadata.message_type == "query.finish":
+            weights = 3 * np.eye(4, 12, dtype=np.float32)
+            weights[0, 1], weights[0, 11] = 3, 0.3
+            request.content["weights"] = ArrayRecord(
+                {"1.weight": Array(weights), "1.bias": Array(np.zeros(4, np.float32))}
+            )
+        return answer(request)
+
+    def flagged(name):
+        run = train(tmp_path / name, *LINEAR, *clusters(tmp_path), "privacy.epsilon=8", "partition.sites=1")
+        return run.label_issues()["is_label_issue"].sum()
+
+    listening(monkeypatch, spoiling)
+    assert flagged("checked") == 0
+    monkeypatch.delattr("client.trainers.private.NoisyModelTrainer.judge")
+    assert flagged("unchecked") > 0

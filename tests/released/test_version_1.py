@@ -17,7 +17,7 @@ from support import draft, metrics, model_bytes, read_rows
 from typer.testing import CliRunner
 
 import fedlnl
-from fedlnl.cli.main import app
+from fedlnl.cli.commands import app
 from fedlnl.config.resolve import resolve_settings
 from fedlnl.config.sources import from_words
 from fedlnl.deploy.bundle import Bundle

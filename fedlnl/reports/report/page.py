@@ -40,8 +40,7 @@ def _render(folder: Path) -> str:
     matrices = {title: read_matrix(folder / file, names) for title, file in _MATRICES if (folder / file).exists()}
     # A summary of an earlier release lacks the class balance.
     balance = class_balance(np.array([each["rows"] for each in details["classes"].values()]))
-    curves = [Series(_CURVES[key], _points(history, key), place, place) for place, key in enumerate(_CURVES)]
-    best = max(curves[0].points, key=lambda point: point.value, default=None)
+    best = max(_points(history, "accuracy"), key=lambda point: point.value, default=None)
     return render(
         Path(__file__).with_name("report.html"),
         card=balance | summary,
@@ -51,7 +50,7 @@ def _render(folder: Path) -> str:
         details=details,
         noisy=summary["evaluated_on"] == "noisy_holdout",
         best_round=best and best.round,
-        curves=[curve for curve in curves if curve.points],
+        curves=curves_of(history),
         has_matrix=(folder / "transition.csv").exists(),
         maps=heat_maps(matrices, names),
         levels=LEVELS,
@@ -61,6 +60,11 @@ def _render(folder: Path) -> str:
         review_lines=review_lines(summary, sum(site["rows"] for site in counted_sites(summary))),
         settings=main_settings(read_config(folder)),
     )
+
+
+def curves_of(history: list[Record]) -> list[Series]:
+    curves = (Series(_CURVES[key], _points(history, key), place, place) for place, key in enumerate(_CURVES))
+    return [curve for curve in curves if curve.points]
 
 
 def _points(history: list[Record], key: str) -> list[Point]:
