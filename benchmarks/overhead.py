@@ -62,7 +62,8 @@ def follow(words: list[object], run: Path) -> tuple[list[float], int]:
 
 def deployed(folder: Path, name: str, *words: str) -> tuple[list[float], int]:
     sites = [path.stem for path in (folder / "bundles/server/sites").iterdir()]
-    environment = child_environment(folder) | {key: os.environ[key] for key in ("PYTHONPATH",) if key in os.environ}
+    # The sites may be a release's, but what watches over them is ours.
+    environment, source = child_environment(folder) | {"PYTHONPATH": ""}, os.environ.get("PYTHONPATH", "")
     with ExitStack() as stack:
         for site in sites:
             command = [
@@ -75,7 +76,9 @@ def deployed(folder: Path, name: str, *words: str) -> tuple[list[float], int]:
                 f"{name}-{site}",
                 "threads=1",
             ]
-            stack.enter_context(running(site, command, environment, folder, folder / "sites.log"))
+            stack.enter_context(
+                running(site, ["env", f"PYTHONPATH={source}", *command], environment, folder, folder / "sites.log")
+            )
         return follow(
             ["server", folder / "bundles/server", *words, f"federation.min_replies={len(sites)}"], folder / name
         )
