@@ -212,9 +212,9 @@ class PartitionSettings(Section):
 
 class FederationSettings(Section):
     rounds: Annotated[PositiveInt, Mark.RESUMABLE] = 300
-    """Raise it later, and a finished run goes on."""
+    """How many rounds to train. Raise it later, and a finished run goes on."""
     sites_per_round: PositiveInt = 10
-    """All sites take part if there are fewer."""
+    """How many sites train in each round. If there are fewer, all do."""
     evaluate_every: Annotated[PositiveInt, Mark.RESUMABLE] = 1
     """Score every so many rounds, and the last. The others have `null` accuracies."""
     min_replies: Annotated[Auto | PositiveInt, Mark.RESUMABLE] = "auto"
@@ -247,19 +247,19 @@ class TrainSettings(Section):
     """The defaults are the published optimiser. Its 3 "local iterations" are read as epochs."""
 
     epochs: PositiveInt = 3
-    """At each visit to a site."""
+    """How many passes a site makes over its rows in each round."""
     batch_size: PositiveInt = 64
     """Rows in a step."""
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
-    """It starts afresh at each visit."""
+    """The sites' optimiser. It starts afresh in each round."""
     lr: PositiveFloat = 0.01
     """The learning rate."""
     schedule: Literal["constant", "cosine"] = "constant"
     """A cosine spans the rounds planned at the first start. Rounds that are added later get a cosine of their own."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    """For Adam, β1."""
+    """The optimiser's momentum. For Adam, this is β1."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
-    """Decoupled for `adamw`."""
+    """How strongly the weights are pulled towards 0. It is decoupled for `adamw`."""
     augment: Auto | bool = "auto"
     """Random shifts and flips of images. `auto`: for convolutional models."""
     init_from: Path | None = None

@@ -14,15 +14,17 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 
 
 def make_pictures(folder: Path, scratch: Path) -> None:
-    words = "partition.sites=3", "runtime.workers=0", "federation.train_alone=false", "federation.rounds=20"
+    words = "partition.sites=2", "noise.rate=0.25", "runtime.workers=0", "federation.rounds=20"
     run = fedlnl.train(*words, out=scratch / "demo", progress=False).folder
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE) as browser,
     ):
-        page = browser.new_page(viewport={"width": 960, "height": 600})
+        page = browser.new_page(viewport={"width": 960, "height": 740})
         page.goto((run / "sites/site-0/review.html").as_uri())
         page.keyboard.press("3")
+        while "Hidden" in page.inner_text("#predicted"):  # the audit's rows do not show the model's answer
+            page.keyboard.press("ArrowRight")
         page.screenshot(path=folder / "review.png")
         page.set_viewport_size({"width": 960, "height": 760})
         page.goto((run / "report.html").as_uri())

@@ -19,15 +19,15 @@ from common.sections import MethodOptions, Share
 
 class DivideMixOptions(MethodOptions):
     warm_up: Share = 0.1
-    """Plain training before the rows are divided."""
+    """The share of the rounds that train plainly, before rows are divided into trusted and unlabelled ones."""
     confidence_penalty: bool = False
     """Subtract the entropy during the warm-up, as the paper does under asymmetric noise."""
     unlabelled_weight: NonNegativeFloat = 25.0
-    """λ_u, the weight of the unlabelled rows."""
+    """The weight λ_u of the rows whose labels are not trusted."""
     ramp: Share = 0.2
-    """The rise of λ_u."""
+    """The share of the rounds over which that weight rises from 0."""
     mixup: PositiveFloat = 4.0
-    """Mixup's Beta parameter."""
+    """The Beta parameter of mixup, which blends pairs of rows. Higher blends more evenly."""
 
 
 class DivideMixTrainer(Trainer):

@@ -23,11 +23,11 @@ _MOST_ROWS_COMPARED = 4000  # the distances take the square of this
 
 class FedCorrOptions(MethodOptions):
     mixup: PositiveFloat = 1.0
-    """Mixup's Beta parameter."""
+    """The Beta parameter of mixup, which blends pairs of rows. Higher blends more evenly."""
     proximal_weight: NonNegativeFloat = 5.0
     """β, the pull towards the global weights in stage 1."""
     neighbours: PositiveInt = 20
-    """k of the intrinsic dimension."""
+    """How many neighbours estimate the predictions' intrinsic dimension, by which noisy sites are found."""
     relabel_share: Share = 0.5
     """π, the share of a site's suspects that may be relabelled."""
     confidence: Share = 0.5

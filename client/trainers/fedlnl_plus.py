@@ -17,7 +17,7 @@ from common.sections import MethodOptions
 
 class PlusSiteOptions(MethodOptions):
     diversity_weight: NonNegativeFloat = 0.03
-    """The regulariser's weight."""
+    """The weight of the regulariser, which rewards diverse predictions. 0 is off."""
 
 
 class FedLNLPlusTrainer(Trainer):

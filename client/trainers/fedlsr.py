@@ -17,9 +17,9 @@ _FLOOR = 1e-6
 
 class FedLSROptions(MethodOptions):
     distillation_weight: NonNegativeFloat = 0.4
-    """The pull between the two views."""
+    """The weight of the loss that makes the predictions for a row's two views agree."""
     ramp: Share = 0.2
-    """The rise of that pull."""
+    """The share of the rounds over which that weight rises from 0."""
     double_softmax: bool = True
     """The authors' code hands probabilities to a loss that applies softmax again, which bounds the loss."""
     feature_noise: NonNegativeFloat = 0.3

@@ -31,9 +31,9 @@ class SelectorOptions(MethodOptions):
     selector_lr: NonNegativeFloat = 0.001
     """The learning rate of the selector's perceptron."""
     slope_lr: NonNegativeFloat = 1.0
-    """That of its slope."""
+    """The learning rate of the selector's slope."""
     exploration: PositiveFloat = 2.0
-    """The standard deviation of the slope's draw."""
+    """How far each round's slope may stray, as a standard deviation. Higher tries bolder selections."""
 
 
 class Selector:

@@ -18,19 +18,19 @@ from common.sections import MethodOptions
 
 class MatrixOptions(MethodOptions):
     matrix_optimizer: Literal["sgd", "adam"] = "sgd"
-    """The matrix's own optimiser."""
+    """The optimiser that learns the transition matrix."""
     matrix_lr: PositiveFloat = 0.01
-    """Its learning rate."""
+    """The learning rate for the transition matrix."""
 
 
 class FedLNLGOptions(MatrixOptions):
     diversity_weight: NonNegativeFloat = 0.01
-    """λ, the regulariser's weight."""
+    """The weight λ of the regulariser, which rewards diverse predictions."""
 
 
 class VolMinNetOptions(MatrixOptions):
     volume_weight: NonNegativeFloat = 0.0001
-    """The weight of log det T."""
+    """The weight of the penalty on the matrix's volume, log det T."""
 
 
 class MatrixTrainer(Trainer):

@@ -17,7 +17,7 @@ from common.sections import MethodOptions, Share
 
 class RoFLOptions(MethodOptions):
     forget_ramp: Share = 0.01
-    """The rise of the share that is dropped."""
+    """The share of the rounds over which the forget rate rises from 0."""
     warm_up: Share = 0.1
     """After it, a label that the centroids dispute gives way to the global model's prediction."""
     entropy_weight: NonNegativeFloat = 0.8

@@ -1,2 +1,2 @@
-# [The default](fedlnl-plus.md). Its keys need no tuning, and are there to switch its parts off.
+# [The default for networks](fedlnl-plus.md). It learns the label errors from the rows that the model is surest of.
 name: fedlnl_plus

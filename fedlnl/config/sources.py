@@ -90,6 +90,8 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Flat:
 
 
 def _settle(key: str, value: Any, base: Path) -> Any:
+    if hasattr(value, "iloc"):
+        return value  # a data frame or a series, which `settle_frames` saves
     depth = map_depth(key)
     if depth == 2 and value:
         return value  # a site's name for something, which may be "None"

@@ -25,11 +25,11 @@ from server.strategies.fedavg import Strategy
 
 class StageOptions(MethodOptions):
     passes: PositiveInt = 5
-    """Passes over the sites in stage 1."""
+    """How often each site is visited in the first stage, which finds the noisy sites."""
     first_stage: Share = 0.2
-    """Passes are dropped, down to one, until they fit into this share of the rounds."""
+    """The largest share of the rounds for the first stage. It makes fewer passes to fit, but at least one."""
     clean_limit: Share = 0.1
-    """The most noise of a site that counts as clean."""
+    """A site counts as clean if its estimated share of wrong labels is at most this."""
 
 
 class Plan(NamedTuple):

@@ -14,7 +14,7 @@ class PriorOptions(MethodOptions):
     prior_diagonal: NonNegativeFloat = 50.0
     """The diagonal of the first concentration matrix, which the paper does not give."""
     prior_floor: PositiveFloat = 0.001
-    """What is added to all its cells."""
+    """A small value that is added to every cell of the first concentration matrix."""
 
 
 class FedLNLStrategy(Strategy):

@@ -29,11 +29,11 @@ _MEMORY = 0.7
 
 class PlusServerOptions(MethodOptions):
     warm_up_steps: NonNegativeInt = 200
-    """Steps of plain training, one after another, before anchors mean anything. At most a quarter of the rounds."""
+    """Steps of plain training before correcting starts. The warm-up takes a quarter of the rounds at most."""
     smoothing: NonNegativeFloat = 3.0
-    """How many times the share of scattered wrong labels the training matrix allows for."""
+    """How strongly to guard against scattered wrong labels. Higher trusts each label less, and 0 is off."""
     mixup: NonNegativeFloat = 0.7
-    """The largest share of another row that is mixed into a row, as a multiple of that allowance."""
+    """How much rows are blended, against memorising wrong labels. It is a multiple of the smoothing, and 0 is off."""
     stride: Annotated[float, Field(ge=1), Mark.RETIRED] = _USUAL.longest_stride
     averaging: Annotated[NonNegativeFloat, Mark.RETIRED] = _USUAL.averaging
     freeze_after: Annotated[PositiveFloat, Mark.RETIRED] = 3.0

@@ -19,17 +19,17 @@ _ADDED_TO_A_ROW = 10  # so that no row of counts is empty, and no cell is stuck 
 
 class FormOptions(MethodOptions):
     form: Form = "softmax"
-    """How free parameters make a matrix."""
+    """The function that turns the learned parameters into a transition matrix."""
 
 
 class SigmoidOptions(MethodOptions):
     form: Form = "sigmoid"
-    """As in its authors' code. FedLNL's paper describes softmax."""
+    """The function that makes the matrix. VolMinNet's code has sigmoid, and FedLNL's paper describes softmax."""
 
 
 class WarmUpOptions(MethodOptions):
     warm_up: Share = 0.1
-    """Plain training before the matrix is counted."""
+    """The share of the rounds that train plainly, before the first matrix is counted."""
 
 
 class MatrixStrategy(Strategy):

@@ -1,4 +1,3 @@
-import os
 import pickle
 import tempfile
 
@@ -10,9 +9,14 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from texts import save_encoder, tickets
 
 import fedlnl
 from fedlnl import FederatedClassifier
+
+ROUNDING = dict.fromkeys(
+    ("check_methods_sample_order_invariance", "check_methods_subset_invariance"), "they ask for more than 32 bits"
+)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +38,10 @@ def test_a_fit_finds_wrong_labels_keeps_the_callers_terms_and_leaves_nothing(cli
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     before = X.copy()
     model = FederatedClassifier().fit(X, y, sites="hospital")
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == os.listdir(os.environ["XDG_CACHE_HOME"]) == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
     pd.testing.assert_frame_equal(X, before)
     assert model.classes_.tolist() == [10, 20, 30]
     assert model.score(X, true) > 0.96
@@ -48,6 +53,7 @@ def test_a_fit_finds_wrong_labels_keeps_the_callers_terms_and_leaves_nothing(cli
     assert (y != true)[issues["is_label_issue"]].mean() > 0.95
     assert "<iframe" in model.report_._repr_html_()
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+    np.testing.assert_allclose(model.predict_proba(X.iloc[::-7]), model.predict_proba(X)[::-7], atol=1e-5)
 
     sample = model.audit_queue_.groupby("site").head(15)
     audit = clone(model).fit(X, y, sites="hospital", corrections=true[sample.index]).summary_["audit"]
@@ -66,6 +72,15 @@ def test_pipelines_and_cross_validation_carry_the_sites(clinic, tmp_path):
     assert kept.transition_ is None
     assert sorted(path.name for path in (tmp_path / "run/sites").iterdir()) == ["0", "1"]
     assert fedlnl.load(tmp_path / "run").classes == ["10", "20", "30"]
+
+
+def test_texts_alone_or_beside_numbers(tmp_path):
+    settings = {"model.path": save_encoder(tmp_path)[0].partition("=")[2]}
+    header, *rows = tickets(160)
+    table = pd.DataFrame(rows, columns=header).assign(size=np.arange(160) % 7)
+    for X in (table["message"].tolist(), table[["size", "message"]]):
+        model = FederatedClassifier(settings=settings).fit(X[:120], table["label"][:120], sites=np.arange(120) % 3)
+        assert model.score(X[120:], table["label"][120:]) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -93,6 +108,6 @@ def test_a_mistake_is_named(clinic, arguments, reason):
 
 
 @pytest.mark.slow
-@parametrize_with_checks([FederatedClassifier()])
+@parametrize_with_checks([FederatedClassifier()], expected_failed_checks=lambda _: ROUNDING)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -28,7 +28,7 @@ def run_on(folder, sites, **data):
         pd.RangeIndex(60),
         pd.Index([f"=p{59 - number}" for number in range(60)], name="level"),
         pd.date_range("2024-01-01", periods=60, freq="h"),
-        pd.MultiIndex.from_product([range(30), "ab"]),
+        pd.MultiIndex.from_product([range(30), ["a", "b"]]),
         pd.Index([5] * 60),
     ],
 )

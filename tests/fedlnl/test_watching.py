@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from private import tables
 from real_sites import Federation
@@ -39,7 +41,7 @@ def test_mlflow_goes_on_in_one_run_when_resumed(tmp_path, monkeypatch):
 
 
 def test_a_tracker_that_fails_costs_no_run_and_a_missing_one_is_named(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: name != "mlflow")
+    monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(InputError, match=r'pip install "\.\[mlflow\]"'):
         train(tmp_path, "tracking=mlflow")
     monkeypatch.setattr("fedlnl.tracking._TensorBoard", lambda *_: 1 / 0)
