@@ -112,7 +112,7 @@ def test_no_id_or_file_name_is_in_any_message_not_even_in_an_error(tmp_path):
 @slow
 def test_a_site_joins_late_another_is_added_and_one_is_revoked(tmp_path):
     with Deployment(tmp_path) as federation:
-        server, north = federation.server(*ENDLESS), federation.site("north")
+        server, north = federation.server(*ENDLESS, "federation.min_replies=1"), federation.site("north")
         federation.reaches(2)
         assert {line["replies"] for line in metrics(federation.run)} == {1}
         south = federation.site("south")
@@ -243,7 +243,12 @@ def test_bad_replies_are_left_out(tmp_path):
 
 @slow
 def test_the_same_command_serves_the_model_to_a_site_that_missed_it(tmp_path):
-    words = "federation.rounds=2", "federation.join_timeout=0", "federation.finish_timeout=8"
+    words = (
+        "federation.rounds=2",
+        "federation.join_timeout=0",
+        "federation.finish_timeout=8",
+        "federation.min_replies=1",
+    )
     with Deployment(tmp_path) as federation:
         north = federation.site("north")
         assert "south did not get the final model" in federation.server(*words).exits()
