@@ -90,6 +90,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):
                 column `corrected_label`. Confirm the right labels too, and keep `y` as it was.
         """
         features, labels = self._frame(X, reset=True), _checked_labels(y)
+        self._site_column = sites if isinstance(sites, str) else None
         if isinstance(sites, str):
             if sites not in features.columns:
                 raise InputError(f'X has no column "{sites}". Give the name of one, or each row\'s site.')
@@ -149,6 +150,10 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):
         ):
             X = pd.DataFrame({"text": X})
         if isinstance(X, pd.DataFrame):
+            fitted = list(getattr(self, "feature_names_in_", ()))
+            if not reset and self._site_column in fitted and self._site_column not in X.columns:
+                X = X.copy(deep=False)  # the site is no feature, so new rows need none
+                X.insert(min(fitted.index(self._site_column), X.shape[1]), self._site_column, "")
             validate_data(self, X, reset=reset, skip_check_array=True)
             check_array(X.select_dtypes("number").assign(**{_ID: 0}).astype(float), ensure_all_finite="allow-nan")
         else:

@@ -48,12 +48,13 @@ def texts_of(values: Any) -> pd.Index:
 
 
 def id_column(frames: Mapping[str, pd.DataFrame]) -> str:
-    """Name the column that holds the rows' ids: the frames' own `id`, or a new one for their index."""
+    """Name the column that holds the rows' ids: the frames' own `id`, or a new one named like their index."""
     taken = {fold_column(str(name)) for frame in frames.values() for name in frame.columns}
     own = [_column(frame, "id") for frame in frames.values()]
     if all(each is not None and each.is_unique and each.notna().all() for each in own):
         return "id"
-    name = "row_id"
+    name, *others = {frame.index.name for frame in frames.values()}
+    name = name if isinstance(name, str) and fold_column(name) and not others else "row_id"
     while fold_column(name) in taken:
         name = f"new_{name}"
     return name

@@ -27,6 +27,9 @@ def describe_job(site: Site, terms: Terms, earlier_epsilon: float) -> str:
     lines += [f"  - {item}" for item in _leaving(terms)]
     lines += guarantee_lines(site_guarantee(site, terms))
     lines += [f"Earlier jobs here have spent ε = {earlier_epsilon:g}."] * bool(earlier_epsilon)
+    if (cap := site.policy.max_epsilon) and privacy.epsilon:
+        left = max(cap - earlier_epsilon - privacy.epsilon, 0)
+        lines.append(f"This site allows ε = {cap:g} over all jobs. After this one, {round(left, 9):g} is left.")
     return "\n".join(printable(line, 7_000) for line in lines)
 
 

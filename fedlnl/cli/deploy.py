@@ -79,7 +79,12 @@ def server(
     bundle: BundleFolder,
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder; by default under runs/.")] = None,
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="If not the bundle's port.")] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="By default the bundle's port: on all interfaces, or on its loopback address."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone on standard output.")] = False,
 ) -> None:
     """\b

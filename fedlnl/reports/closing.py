@@ -45,9 +45,11 @@ def closing_summary(summary: dict[str, Any], out: Path) -> str:
 def _accuracy(summary: dict[str, Any], out: Path) -> list[str]:
     after = f"after {count(summary['rounds'], 'round')} of {summary['method']}"
     if summary["accuracy"] is None:
-        if not summary["privacy"]["epsilon"] and read_config(out)["data"].get("holdout") == 0:
+        if summary["privacy"]["epsilon"]:
+            return [f"Training finished {after}.", wording.SCORES_STAY]
+        if read_config(out)["data"].get("holdout") == 0:
             return [f"Every row trained, so there is no score on held-out rows {after}."]
-        return [f"No site sent its scores {after}.", *([wording.SCORES_STAY] if summary["privacy"]["epsilon"] else [])]
+        return [f"No site sent its scores {after}."]
     lead, *others = wording.leading_scores(summary)
     noisy = summary["evaluated_on"] != "test"
     lines = [f"{'Held-out' if noisy else 'Test'} {wording.score_phrase(lead, summary)} {after}."]

@@ -44,7 +44,7 @@ def test_a_fit_finds_wrong_labels_keeps_the_callers_terms_and_leaves_nothing(cli
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
     pd.testing.assert_frame_equal(X, before)
     assert model.classes_.tolist() == [10, 20, 30]
-    assert model.score(X, true) > 0.96
+    assert model.score(X, true) == model.score(X.drop(columns="hospital"), true) > 0.96
     assert model.transition_[0, 1] == pytest.approx(0.3, abs=0.07)
     issues = model.label_issues_
     assert issues.index.equals(X.index)

@@ -49,6 +49,13 @@ def test_results_keep_any_index_and_go_back_in_as_corrections(tmp_path, index):
     assert again.transition.index.tolist() == [0, 1]
 
 
+def test_a_saved_frame_is_predicted_under_the_ids_of_its_index(tmp_path):
+    north = ward(60, 0, pd.Index([f"p{number}" for number in range(60)], name="patient"))
+    north.to_csv(tmp_path / "new.csv")
+    model = fedlnl.load(run_on(tmp_path / "run", {"north": north}))
+    assert model.predict(tmp_path / "new.csv")["id"].tolist() == north.index.tolist()
+
+
 def test_corrections_in_every_form_give_the_same_run(tmp_path):
     sites = {"north": ward(60, 0, range(100, 160)), "south": ward(40, 1, range(40))}
     answers = pd.Series([1, 1, 0, None, "(exclude)"], [100, 101, 103, 104, 105])

@@ -70,6 +70,7 @@ def test_the_notebook_and_then_the_private_deployment(tmp_path):
 
     said = shell(blocks("tutorial-deployment.md", "sh").replace("8443", str(free_port())), tmp_path)
     assert "fingerprint" in said
+    assert "After this one, 1 is left" in said
     assert read_json(tmp_path / "runs/secure/summary.json")["audit"]["rows"] == audit["rows"]
     assert read_json(tmp_path / "runs/private/summary.json")["privacy"]["epsilon"] == 3
     assert read_json(tmp_path / "results/north/scores.json")["scores"]["accuracy"] > 0.7
