@@ -132,7 +132,7 @@ def test_a_checkpoint_still_refuses_other_data():
 
 
 def test_a_checkpoint_still_refuses_another_backbone():
-    weights = safetensors.torch.load_file(path := "backbone/model.safetensors")
+    weights = safetensors.torch.load(Path(path := "backbone/model.safetensors").read_bytes())
     safetensors.torch.save_file({name: 2 * tensor for name, tensor in weights.items()}, path)
     with pytest.raises(fedlnl.InputError, match="Changed since: the backbone's weights"):
         train_again("pictures-fedavg")
