@@ -73,6 +73,7 @@ def test_the_notebook_and_then_the_private_deployment(tmp_path):
     assert "After this one, 1 is left" in said
     assert read_json(tmp_path / "runs/secure/summary.json")["audit"]["rows"] == audit["rows"]
     assert read_json(tmp_path / "runs/private/summary.json")["privacy"]["epsilon"] == 3
+    assert "Most confused" not in (tmp_path / "runs/private/report.html").read_text(encoding="utf-8")  # none was scored
     assert read_json(tmp_path / "results/north/scores.json")["scores"]["accuracy"] > 0.7
 
 
