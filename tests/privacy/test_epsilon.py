@@ -250,12 +250,12 @@ def test_whatever_is_not_covered_is_refused(tmp_path, words, reason):
 
 
 def test_a_noisy_models_sure_mistakes_flag_no_right_label(tmp_path, monkeypatch):
-    """The server hands over a model that takes half of one class for another, at random but with no doubt."""
+    """The server hands over a model that takes one class for another, with no doubt."""
 
     def spoiling(request, answer):
         if request.metadata.message_type == "query.finish":
             weights = 3 * np.eye(4, 12, dtype=np.float32)
-            weights[0, 1], weights[0, 11] = 3, 0.3
+            weights[:2, 1] = 3, 0
             request.content["weights"] = ArrayRecord(
                 {"1.weight": Array(weights), "1.bias": Array(np.zeros(4, np.float32))}
             )
