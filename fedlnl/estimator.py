@@ -160,7 +160,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):
             X = pd.DataFrame(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan"))
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)])
         frame = X.set_axis(list(names), axis=1).infer_objects()
-        return frame.astype(dict.fromkeys(frame.select_dtypes(["bool", "boolean"]).columns, float))
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes(["bool", "boolean"]).columns, float))
+        return frame.copy()  # joins the columns again, or pandas warns about a wide frame
 
     def _reviews(self, corrections: Any, index: pd.Index, classes: list[str]) -> pd.DataFrame:
         """Return the reviews by the rows' positions."""

@@ -103,9 +103,7 @@ def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
 
 def test_weights_may_be_missing_only_if_no_feature_depends_on_them(tmp_path):
     save_encoder(tmp_path)
-    weights = safetensors.torch.load(
-        (path := tmp_path / "model.safetensors").read_bytes()
-    )  # not mapped: it changes
+    weights = safetensors.torch.load((path := tmp_path / "model.safetensors").read_bytes())  # not mapped: it changes
     safetensors.torch.save_file({name: each for name, each in weights.items() if "pooler" not in name}, path)
     assert fetch(tmp_path)[0].row_shape == (32,)
     safetensors.torch.save_file({name: each for name, each in weights.items() if "query.bias" not in name}, path)
