@@ -3,6 +3,7 @@
 import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,7 @@ class Run:
     def _sites(self) -> list[str]:
         return list(self.summary["details"]["sites"])
 
-    @property
+    @cached_property
     def _label_values(self) -> dict[str, Any]:
         return {text: value for origin in self.origins.values() for text, value in origin.labels.items()}
 

@@ -13,7 +13,7 @@ from common.privacy.noise import honest_sites
 from common.privacy.statistics import LENGTHS, Statistic, length_counts, row_sum
 from common.protocol import messages
 from common.protocol.messages import ARRAYS, pack, to_record
-from common.protocol.statistics import ArrayForm, ReplyForm
+from common.protocol.statistics import noisy_sum_form
 from server.send import Send
 
 _DEVIATIONS_OF_AN_EMPTY_BIN = 4.0
@@ -42,7 +42,7 @@ class NoisySums:
         record = to_record({name: torch.from_numpy(np.array(each)) for name, each in (self.always | arrays).items()})
         values, members = {"statistic": statistic.__name__, "share": share}, self.send.link.roster.members.values()
         requests = [Message(pack(values, arrays=record), member.node_id, messages.NOISY_SUM) for member in members]
-        form = ReplyForm({ARRAYS: {"sum": ArrayForm(shape, "float64")}})
+        form = noisy_sum_form(shape)
         return self.send.total(requests, form, at_once=_SITES_AT_ONCE).arrays[ARRAYS]["sum"].numpy()
 
     def noise(self, share: float) -> float:

@@ -6,6 +6,7 @@ from fedlnl.runtimes import local
 
 SITES = ("north", "south", "west")
 SECURE = "privacy.secure_sums=true"
+IN_EVERY_HELLO = {"name", "protocol", "version", "classes", "encoding", "frozen_weights", "fingerprint"}
 
 
 def tables(folder, rows=(150, 90, 60), change=lambda site, table: table, test=False):

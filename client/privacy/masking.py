@@ -18,7 +18,7 @@ from common.privacy.fixed_point import Layout, OutOfRange, to_wire
 from common.privacy.masks import KEY_BYTES, NONCE_BYTES
 from common.protocol import messages
 from common.protocol.messages import pack, tensors_in, values_in
-from common.protocol.statistics import MOST_ROWS, ArrayForm, ReplyForm
+from common.protocol.statistics import MOST_ROWS, ReplyForm, noisy_sum_form
 
 _form_in = lru_cache(maxsize=4)(ReplyForm.from_json)
 
@@ -43,9 +43,7 @@ def as_summand(site: Site, terms: Terms, request: RecordDict, reply: RecordDict,
     if "statistic" in values_in(request) and terms.job.privacy.epsilon:
         # Its noise is shared. So the server may set no limit to probe it with, and all must answer the same question.
         purpose.append(terms.question(request))
-        if form != ReplyForm(
-            {messages.ARRAYS: {"sum": ArrayForm(tuple(tensors_in(reply, messages.ARRAYS)["sum"].shape), "float64")}}
-        ):
+        if form != noisy_sum_form(tuple(tensors_in(reply, messages.ARRAYS)["sum"].shape)):
             raise Refusal("the total has not the form of a noisy sum")
     # The server will see only the total, so this is the one check of the reply.
     if fault := (form.weighted(share) if form.means else form).fault(reply, MOST_ROWS):

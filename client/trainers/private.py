@@ -13,7 +13,7 @@ from client.review.label_test import LabelTest
 from client.trainers.fedavg import Trainer
 from client.trainers.fedlnl_linear import FedLNLLinearTrainer, SiteRows
 from client.visit import Visit
-from common.linear.solver import MOST_FEATURES, MOST_WEIGHTS
+from common.linear.solver import is_solvable
 
 _MOST_ROWS_SOLVED = 5_000
 
@@ -26,8 +26,7 @@ class NoisyModelTrainer(Trainer):
         So it ranks the labels, and a model of the site's own exact rows must show as many wrong before any is flagged.
         """
         judgement, features = super().judge(visit), sum(visit.classifier.preprocess.widths)
-        is_solvable = features <= MOST_FEATURES and features * len(visit.site.classes) <= MOST_WEIGHTS
-        if not (judgement.wrong_share and is_solvable):
+        if not (judgement.wrong_share and is_solvable(features, len(visit.site.classes))):
             return replace(judgement, wrong_share=0.0)
         fits = (own := SiteRows(visit, _MOST_ROWS_SOLVED)).solve(with_correction=True)
 

@@ -22,6 +22,10 @@ _PRIORS_WITH_TEXT = ((1, 0, 0, 1), (1, 0.4, 0, 0.15), (1, 0.4, 0, 0.02), (1, 1, 
 _PRIORS_BY_SORTS = {1: ((1,),), 2: ((1, 1), (1, 0.15), (1, 0.02)), 3: _PRIORS, 4: _PRIORS_WITH_TEXT}
 
 
+def is_solvable(features: int, classes: int) -> bool:
+    return features <= MOST_FEATURES and features * classes <= MOST_WEIGHTS
+
+
 def is_quickly_solved(features: int, classes: int) -> bool:
     return features <= MOST_FEATURES and features * classes <= _MOST_WEIGHTS_DRAFTED
 

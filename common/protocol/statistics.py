@@ -14,7 +14,7 @@ from flwr.app import Array, ArrayRecord, RecordDict
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from common.protocol.messages import to_array, values_in, view_of
+from common.protocol.messages import ARRAYS, to_array, values_in, view_of
 
 # Far above any trained value, and low enough that products of two stay finite in float32.
 LARGEST = 1e15
@@ -110,6 +110,11 @@ def is_mean(means: Sequence[str], group: str, name: str) -> bool:
 def weigh(values: np.ndarray, factor: float) -> np.ndarray:
     """NumPy, because PyTorch's last digits can depend on its threads. Integers become float64."""
     return np.asarray(values * (values.dtype.type(factor) if values.dtype.kind == "f" else np.float64(factor)))
+
+
+def noisy_sum_form(shape: tuple[int, ...]) -> ReplyForm:
+    """The server asks with this form, and a site refuses any other."""
+    return ReplyForm({ARRAYS: {"sum": ArrayForm(shape, "float64")}})
 
 
 def weigh_means(reply: RecordDict, means: Sequence[str], asked_rows: int) -> float:

@@ -34,7 +34,7 @@ def checked_deviations(briefing: Briefing) -> Tensor:
             "features, or a backbone with model.frozen=true and model.head=linear."
         )
     deviations = solver.prior_deviations(preprocessing(model, briefing.encoding).widths)
-    if (features := deviations.shape[1] - 1) > MOST_FEATURES or features * classes > MOST_WEIGHTS:
+    if not solver.is_solvable(features := deviations.shape[1] - 1, classes):
         other = "fedavg" if briefing.settings.privacy.epsilon else "fedlnl_plus"
         raise InputError(
             f"method=fedlnl_linear takes up to {MOST_FEATURES:,} features and {MOST_WEIGHTS:,} weights, but here "

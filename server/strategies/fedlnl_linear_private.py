@@ -106,4 +106,5 @@ class PrivateLinearStrategy(Strategy):
 
     def warnings(self) -> list[str]:
         short = f"The model is not solved. Raise federation.rounds to {self.rounds_needed}."
-        return [short] * (self.settings.federation.rounds < 4) + [TOO_FEW_ROWS] * (not self._kept["is_clear"])
+        is_short = self.settings.federation.rounds < self.rounds_needed
+        return [short] * is_short + [TOO_FEW_ROWS] * (not self._kept["is_clear"])

@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 from flwr.app import ArrayRecord, Error, Message
-from private import SECURE, SITES, listening, tables
+from private import IN_EVERY_HELLO, SECURE, SITES, listening, tables
 from scipy.stats import chisquare
 from support import metrics, model_bytes, model_for, read_rows, train, train_sites, write_table
 
@@ -127,17 +127,7 @@ def test_all_that_the_server_receives_through_retries_and_restarts(tmp_path, mon
         if reply.has_error():
             continue
         assert set(reply.content) <= {"values", "envelope", "summand"}
-        of_the_bundle = {
-            "name",
-            "protocol",
-            "version",
-            "classes",
-            "encoding",
-            "frozen_weights",
-            "key",
-            "shares_noise",
-            "fingerprint",
-        }
+        of_the_bundle = IN_EVERY_HELLO | {"key", "shares_noise"}
         assert set(values_in(reply.content)) <= (of_the_bundle if "hello" in request.metadata.message_type else set())
         masked += [view_of(each) for each in reply.content.get("summand", {}).values()]
     assert len(masked) > 100

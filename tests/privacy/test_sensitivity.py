@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from private import listening, tables
+from private import IN_EVERY_HELLO, listening, tables
 from support import train_sites, trainer
 
 from client.data.site_data import SiteData
@@ -85,16 +85,7 @@ def test_each_release_of_a_whole_job(tmp_path, monkeypatch):
     kinds = {request.metadata.message_type.removeprefix("query.") for request, _ in heard}
     assert kinds == {"hello", "noisy_count", "noisy_sum", "finish"}
     in_the_clear = {name for _, reply in heard for name in reply.content["values"]}
-    assert in_the_clear == {
-        "name",
-        "protocol",
-        "version",
-        "classes",
-        "encoding",
-        "frozen_weights",
-        "fingerprint",
-        "epsilon",
-    }
+    assert in_the_clear == IN_EVERY_HELLO | {"epsilon"}
 
 
 def gradient_sums(kind, model, clip, rows, wild=1.0):
