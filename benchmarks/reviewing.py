@@ -44,6 +44,9 @@ class _KeptFeatures:
         self._extractor = self._extractor or _feature_extractor(*arguments)
         return self if self._extractor else None
 
+    def expect(self, by_owner: dict[str, Rows]) -> None:
+        pass
+
     def features_of(self, rows: Rows, owner: str) -> Rows:
         if owner not in self._stores:
             self._stores[owner] = self._extractor.features_of(rows, owner).store

@@ -22,13 +22,13 @@ def choose_device(setting: str, worker: int = 0) -> torch.device:
     return torch.device("cuda", index)
 
 
-def uses_bfloat16(precision: Precision, device: torch.device, convolutional: bool) -> bool:
+def uses_bfloat16(precision: Precision, device: torch.device, pays_on_a_cpu: bool) -> bool:
     """On a CPU, a small dense network would spend more on converting its weights than it saves."""
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return convolutional and torch.cpu._is_avx512_bf16_supported()
+    return pays_on_a_cpu and torch.cpu._is_avx512_bf16_supported()
 
 
 def choosing_kernels(precision: Precision) -> AbstractContextManager[None]:

@@ -29,7 +29,7 @@ from server.privacy import check_privacy
 from server.strategies import STRATEGIES
 from server.task import TUNED, Task
 
-_FROZEN_WEIGHTS = "the backbone's weights"
+_FROZEN_WEIGHTS, _TEST, _VALIDATION = "the backbone's weights", "the test set", "the validation set"
 
 
 def prepare(settings: Settings, out: Path | None = None) -> Federation:
@@ -38,6 +38,8 @@ def prepare(settings: Settings, out: Path | None = None) -> Federation:
     task = with_model(settings, federation.task, out)
     check_fit(settings, task)
     extractor = feature_extractor(task.encoding, task.frozen_weights, settings.device)
+    if extractor:
+        extractor.expect({name: data.raw for name, data in federation.sites.items()} | _server_rows(task))
     sites = {name: with_features(data, extractor, name) for name, data in federation.sites.items()}
     return Federation(with_server_features(task, extractor), sites, federation.truth)
 
@@ -93,6 +95,8 @@ def with_model(settings: Settings, task: Task, out: Path | None = None) -> Task:
         if wants_backbone(settings.model) or task.encoding.texts
         else None
     )
+    if spec and spec.frozen:
+        spec = spec.model_copy(update={"precision": settings.precision})
     encoding, identity = task.encoding.model_copy(update={"backbone": spec}), None
     if out and (folder := CheckpointFolder(out / "checkpoint")).exists():
         # A checkpoint's weights fit only the preprocessing that they were trained with, whatever a new run would get.
@@ -158,16 +162,18 @@ def with_features(data: SiteData, extractor: Extractor | None, site: str) -> Sit
     return replace(data, features=extractor.features_of(data.raw, site)) if extractor else data
 
 
+def _server_rows(task: Task) -> dict[str, Rows]:
+    return {name: rows for name, rows in ((_TEST, task.test), (_VALIDATION, task.validation)) if rows}
+
+
 def with_server_features(task: Task, extractor: Extractor | None) -> Task:
     """Fingerprint the server's rows as they were read, then put them through a frozen backbone."""
-
-    def features(rows: Rows | None, name: str) -> Rows | None:
-        return extractor.features_of(rows, name) if extractor and rows else rows
-
-    named = {"the test set": task.test, "the validation set": task.validation}
-    fingerprints = {name: rows.fingerprint() for name, rows in named.items() if rows}
-    test, validation = (features(rows, name) for name, rows in named.items())
+    named = _server_rows(task)
+    fingerprints = {name: rows.fingerprint() for name, rows in named.items()}
     if extractor:
+        extractor.expect(named)
+        named = {name: extractor.features_of(rows, name) for name, rows in named.items()}
         fingerprints[_FROZEN_WEIGHTS] = task.frozen_digest
         extractor.report()
+    test, validation = named.get(_TEST, task.test), named.get(_VALIDATION, task.validation)
     return replace(task, test=test, validation=validation, fingerprints=fingerprints)

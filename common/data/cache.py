@@ -50,8 +50,7 @@ def cached_rows(
         index = folder / "index.json"
         before = _whole_entry(index, shape)
         old = folder / before["file"]
-        failed = set(before["faults"])
-        known = {stamp: row for row, stamp in enumerate(before["stamps"]) if row not in failed}
+        known = _known_rows(before)
         missing = [row for row, stamp in enumerate(stamps) if stamp not in known]
         if old.exists() and before["stamps"] == list(stamps):
             retried = list(compute(missing))
@@ -65,6 +64,17 @@ def cached_rows(
             with suppress(OSError):  # Windows keeps a file that is mapped
                 stale.unlink()
         return path, faults
+
+
+def uncached(key: str, stamps: Sequence[str], shape: Shape) -> list[int]:
+    """Return the numbers of the rows that `cached_rows` would compute."""
+    known = _known_rows(_whole_entry(cache_folder() / "rows" / key / "index.json", shape))
+    return [row for row, stamp in enumerate(stamps) if stamp not in known]
+
+
+def _known_rows(entry: dict[str, Any]) -> dict[str, int]:
+    failed = set(entry["faults"])
+    return {stamp: row for row, stamp in enumerate(entry["stamps"]) if row not in failed}
 
 
 def _whole_entry(index: Path, shape: Shape) -> dict[str, Any]:

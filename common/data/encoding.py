@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from common.sections import Section
+from common.settings import Precision
 
 DAY = 86_400
 """In seconds."""
@@ -63,6 +64,8 @@ class BackboneSpec(Section):
     """For transformers. A network without a class token always uses its pooler."""
     revision: str = ""
     """The hub's commit that the weights came from."""
+    precision: Precision = "fp32"
+    """Of the features that a frozen backbone computes for training."""
 
     def identity(self) -> dict[str, Any]:
         """Return the fields that say which backbone this is. The others are our choice of preprocessing."""
@@ -82,6 +85,7 @@ class TextEncoderSpec(Section):
     normalise: bool
     prompt: str = ""
     """What the encoder expects before each text."""
+    precision: Precision = "fp32"
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(include={"name", "config", "features", "frozen"})

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,20 +31,34 @@ class Backbone(Encoder):
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(1, -1, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        spec, side = self.spec, self.spec.input_size
-        images = (pixels[:, :3] - self.mean) / self.std  # which also spreads grey over three channels
-        if images.shape[2:] != (side, side):
-            images = nn.functional.interpolate(images, (side, side), mode=spec.interpolation, antialias=spec.antialias)
-        if spec.library == "timm":
-            return self.body(images)
-        config = self.body.config
-        if config.model_type in _STRETCHED_ON_REQUEST and config.image_size != side:
-            return self._pool(self.body(pixel_values=images, interpolate_pos_encoding=True))
-        return self._pool(self.body(pixel_values=images))
+        return self.features(self._resized(pixels))
 
     def encode(self, rows: Tensor) -> Tensor:
         """Take rows as they are stored, with their channels last."""
-        return self(rows.permute(0, 3, 1, 2))
+        return self.features(self.prepare(rows))
+
+    def prepare(self, rows: Tensor) -> Tensor:
+        return self._resized(rows.permute(0, 3, 1, 2).contiguous().float())  # which is resized twice as fast
+
+    def features(self, inputs: Tensor) -> Tensor:
+        if self.spec.library == "timm":
+            return self.body(inputs)
+        config = self.body.config
+        if config.model_type in _STRETCHED_ON_REQUEST and config.image_size != self.spec.input_size:
+            return self._pool(self.body(pixel_values=inputs, interpolate_pos_encoding=True))
+        return self._pool(self.body(pixel_values=inputs))
+
+    def probes(self) -> list[Tensor]:
+        """Patches of colour, from coarse to fine."""
+        draw = np.random.default_rng(0).integers
+        return [self.prepare(torch.from_numpy(draw(256, size=(1, side, side, 3)))) for side in (3, 12, 48)]
+
+    def _resized(self, pixels: Tensor) -> Tensor:
+        spec, side = self.spec, self.spec.input_size
+        images = (pixels[:, :3] - self.mean) / self.std  # which also spreads grey over three channels
+        if images.shape[2:] == (side, side):
+            return images
+        return nn.functional.interpolate(images, (side, side), mode=spec.interpolation, antialias=spec.antialias)
 
     def _pool(self, output: Any) -> Tensor:
         tokens = output.last_hidden_state

@@ -1,5 +1,6 @@
 """A sentence encoder, built from its spec with no download."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +21,20 @@ class TextEncoder(Encoder):
             tokens = tokens[:, : int((tokens != NO_TOKEN).any(0).nonzero().max()) + 1]
         present = tokens != NO_TOKEN
         ids = tokens.long().where(present, self.body.config.pad_token_id or 0)
-        states = self.body(input_ids=ids, attention_mask=present.long()).last_hidden_state
+        return self._pooled(self.body(input_ids=ids, attention_mask=present.long()).last_hidden_state, present)
+
+    def prepare(self, rows: Tensor) -> Tensor:
+        return rows.long()
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """Take texts of one length. They need no mask, and nothing is read back from the device."""
+        return self._pooled(self.body(input_ids=inputs).last_hidden_state, torch.ones_like(inputs, dtype=torch.bool))
+
+    def probes(self) -> list[Tensor]:
+        draw, lengths = np.random.default_rng(0).integers, (min(48, self.spec.max_tokens), 8, 7, 5)
+        return [torch.from_numpy(draw(self.body.config.vocab_size, size=(1, length))) for length in lengths]
+
+    def _pooled(self, states: Tensor, present: Tensor) -> Tensor:
         pooled = torch.cat([_pool(states, present[:, :, None], each) for each in self.spec.pooling], 1)
         return nn.functional.normalize(pooled) if self.spec.normalise else pooled
 

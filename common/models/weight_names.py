@@ -47,6 +47,17 @@ class Encoder(nn.Module):
         self._spell: Callable[[Weights], Weights] = self._published
         self.register_load_state_dict_pre_hook(Encoder._take_own_names)
 
+    def prepare(self, rows: Tensor) -> Tensor:
+        """Turn stored rows of one size into what `features` takes."""
+        raise NotImplementedError
+
+    def features(self, inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def probes(self) -> list[Tensor]:
+        """Return a few made-up inputs, each a batch of one. The first and the last differ in any size that may."""
+        raise NotImplementedError
+
     def state_dict(self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
         if keep_vars:  # PyTorch's exporter, which looks the parameters up by these names
             return super().state_dict(destination=destination, prefix=prefix, keep_vars=True)
