@@ -2,8 +2,8 @@
 
 python benchmarks/speed.py DATA --pfl-python pfl/bin/python [--measures rounds command method start sites]
 
-DATA holds fashion.npz and cifar10.npz, in the layout of `data=arrays`. Runs are interleaved, and each ratio is between
-runs of the same repeat: the median, with the range in brackets.
+DATA holds fashion.npz and cifar10.npz, in the layout of `data=arrays`, and the folder census. Runs are interleaved, and
+each ratio is between runs of the same repeat: the median, with the range in brackets.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from workloads import WORKLOADS, Job, Workload
 
 from common.devices import uses_bfloat16
 
+PEERS = {"pfl": "pfl", "flower": "Flower", "loop": "bare loop", "loops": "bare loops side by side"}
 _FIRST_STEP = """
 import time, torch, flwr, sklearn.datasets
 layer = torch.nn.Linear(64, 10)
@@ -55,10 +56,10 @@ def settings_to_try(peer: str, bf16: bool, options: argparse.Namespace) -> list[
 
 
 def rounds(options: argparse.Namespace) -> None:
-    """The first repeat tries each peer's settings, and the others take its best."""
+    """The first repeat tries each peer's settings and precisions, and the others take its best."""
     native = uses_bfloat16("auto", torch.device(options.device), convolutional=True)
     precisions = options.precisions or ["fp32", "auto"][: 1 + native]
-    peers = ["pfl"] * bool(options.pfl_python) + ["Flower", "bare loop", "bare loops side by side"]
+    peers = [peer for peer in map(PEERS.__getitem__, options.peers) if peer != "pfl" or options.pfl_python]
     print_header("Work", "Contestant", "Setting", "Start-up, s", "A round, s", "Against fedlnl", "Accuracy")
     for name, precision in ((name, each) for name in options.workloads for each in precisions):
         timings, best = defaultdict[str, list[Timing]](list), dict[str, Setting]()
@@ -69,7 +70,9 @@ def rounds(options: argparse.Namespace) -> None:
                 for peer in peers:
                     if seed and peer == "Flower" and options.flower_once:
                         continue
-                    tried = [best[peer]] if seed else settings_to_try(peer, precision == "auto", options)
+                    numbers = (False, True) if precision == "auto" and native else (False,)
+                    tried = [each for bf16 in numbers for each in settings_to_try(peer, bf16, options)]
+                    tried = [best[peer]] if seed else tried
                     runs = {each: run_peer(peer, job, each, seed, options.pfl_python) for each in tried}
                     best[peer] = min(runs, key=lambda each: runs[each].round)
                     timings[peer].append(runs[best[peer]])
@@ -79,7 +82,7 @@ def rounds(options: argparse.Namespace) -> None:
                 contestant,
                 best.get(contestant, f"`precision={precision}`"),
                 f"{median(run.first_round - run.round for run in each):.0f}",
-                f"{median(run.round for run in each):.2f}",
+                f"{median(run.round for run in each):.3f}",
                 spread(theirs.round / ours.round for theirs, ours in zip(each, timings["fedlnl"], strict=False)),
                 spread(run.accuracy or 0 for run in each) if each[0].accuracy else "",
             )
@@ -147,7 +150,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--pfl-python", type=lambda path: str(Path(path).absolute()), help="without it, no pfl")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["A", "B", "C"])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["A", "T", "B", "C"])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--precisions", nargs="+", choices=["fp32", "auto"], help="both, where bfloat16 is native")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

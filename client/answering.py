@@ -15,7 +15,7 @@ from client.privacy.terms import Terms
 from client.privacy.withholding import site_for_job
 from client.refusal import Refusal
 from client.site import Site
-from common.devices import MEMORY_REMEDY, is_out_of_memory, using_threads
+from common.devices import MEMORY_REMEDY, choosing_kernels, is_out_of_memory, using_threads
 from common.protocol import messages
 from common.protocol.messages import pack, values_in
 from common.protocol.statistics import weigh_means
@@ -74,7 +74,8 @@ def _serve(site: Site, kind: str, request: RecordDict, handler: Handler) -> _Ans
     site = site_for_job(site, terms, for_its_own_results=kind == messages.FINISH)
     if not privacy.epsilon and (told := values_in(request, messages.SET_ASIDE)):
         site = site.with_reviews_withheld if told.get("reviews") else site.with_audit_aside
-    reply, share = handler(site, request), 1.0
+    with choosing_kernels(terms.job.precision):
+        reply, share = handler(site, request), 1.0
     if is_last_word:
         return _as_it_is(_last_word(site, terms))
     if weighting := values_in(request, messages.WEIGHTING):

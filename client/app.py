@@ -20,7 +20,7 @@ from client.site import Site
 from client.state import DamagedState, StateFolder
 from client.trainers import TRAINERS, trainer_of
 from client.visit import Visit
-from common.devices import choosing_kernels, seeded
+from common.devices import seeded
 from common.models.architectures import ARCHITECTURES
 from common.models.classifier import Classifier
 from common.models.last_layer import NoLastLayer
@@ -92,7 +92,7 @@ def _run_step(step: str, site: Site, request: RecordDict) -> RecordDict:
         logger.warning("%s is missing, so %s starts its part of the method afresh", missing, site.name)
         flags[messages.LOST_STATE] = True
     seed = derive_seed(visit.job.seed, "visit", *visit.place)
-    with seeded(seed, site.device), choosing_kernels(visit.job.precision):
+    with seeded(seed, site.device):
         reply: RecordDict = getattr(trainer(visit), step)()
     if visit.state:
         folder.save(visit.state)

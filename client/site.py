@@ -21,6 +21,8 @@ from common.kinds import row_kind
 from common.protocol.messages import Tensors
 from common.settings import DataSettings, PolicySettings, Settings
 
+_on_the_gpu: list[tuple[Rows, Source]] = []
+
 
 @dataclass(frozen=True)
 class Staff:
@@ -84,21 +86,34 @@ class Site:
         """Return the rows that the site trains on."""
         return self.data.train
 
-    @cached_property
+    @property
     def source(self) -> Source:
-        """Return the training rows as tensors: on a GPU from the first visit on, if they fit there easily."""
-        rows, labels = self.rows, torch.tensor(self.rows.labels, device=self.device)
-        if isinstance(rows.store, StreamedStore):
-            return Source(StreamedTensor(rows.store), torch.tensor(rows.positions), labels)
-        size = len(rows) * rows.store[0].nbytes
-        if self.device.type == "cpu" or (
-            self.device.type == "cuda" and size > torch.cuda.mem_get_info(self.device)[0] / 4
+        """Return the training rows as tensors. A GPU holds those of the site that was visited last, and no others."""
+        if self.device.type == "cpu":
+            return self._on_the_host
+        if not _on_the_gpu or _on_the_gpu[0][0] is not self.rows:
+            _on_the_gpu.clear()
+            _on_the_gpu.append((self.rows, self._uploaded()))
+        return _on_the_gpu[0][1]
+
+    @cached_property
+    def _on_the_host(self) -> Source:
+        rows = self.rows
+        with warnings.catch_warnings(action="ignore"):  # the mapped file is read-only, and nothing writes to it
+            store = (
+                StreamedTensor(rows.store) if isinstance(rows.store, StreamedStore) else torch.from_numpy(rows.store)
+            )
+        return Source(store, torch.tensor(rows.positions), torch.tensor(rows.labels))
+
+    def _uploaded(self) -> Source:
+        """Rows that would fill much of the card stay on the host."""
+        rows, device = self.rows, self.device
+        labels = self._on_the_host.labels.to(device)
+        if isinstance(rows.store, StreamedStore) or (
+            device.type == "cuda" and len(rows) * rows.store[0].nbytes > torch.cuda.mem_get_info(device)[0] / 4
         ):
-            with warnings.catch_warnings(action="ignore"):  # the mapped file is read-only, and nothing writes to it
-                return Source(torch.from_numpy(rows.store), torch.tensor(rows.positions), labels)
-        return Source(
-            torch.from_numpy(rows.inputs).to(self.device), torch.arange(len(rows), device=self.device), labels
-        )
+            return self._on_the_host._replace(labels=labels)
+        return Source(torch.from_numpy(rows.inputs).to(device), torch.arange(len(rows), device=device), labels)
 
     def feature_sums(self) -> dict[str, Tensor]:
         """For each feature or colour channel that is standardised: how many values, their sum, and their squares.
@@ -136,7 +151,7 @@ def build_site(
 ) -> Site:
     """`folder` is a real site's own, or else the run folder that a rehearsal's sites share."""
     out, state = (folder, folder / "state") if staff else (folder / "sites" / name, folder / "checkpoint/sites" / name)
-    device = choose_device(settings.device, worker)
+    device = choose_device(settings.device, worker, in_float64=bool(encoding.columns or settings.privacy.epsilon))
     threads = threads if settings.threads == "auto" else settings.threads
     return Site(
         name,

@@ -10,6 +10,8 @@ from client.optimizers import fresh_optimizer
 from client.visit import Visit
 from common.seeds import derive_seed
 
+_MOST_VALUES_KEPT = 2**21
+
 
 class Shuffler:
     """Draws from a stream of its own, so that all methods see the same batches whatever else they draw."""
@@ -24,7 +26,15 @@ class Shuffler:
         return epoch_batches(source, size, visit.augmentation, self._generator, preprocess)
 
     def epochs(self, source: Source) -> Iterator[Batch]:
-        for _ in range(self._visit.job.train.epochs):
+        visit, shape = self._visit, self._visit.classifier.preprocess.shape
+        if len(shape) == 1 and visit.job.train.epochs > 1 and len(source.labels) * shape[0] <= _MOST_VALUES_KEPT:
+            # A table's columns cost as much to encode as to train on, so that is done once for all epochs.
+            rows = torch.arange(len(source.labels), device=source.labels.device)
+            source = Source(visit.classifier.preprocess(source.stored(rows)), rows, source.labels)
+            for _ in range(visit.job.train.epochs):
+                yield from epoch_batches(source, visit.job.train.batch_size, None, self._generator, lambda rows: rows)
+            return
+        for _ in range(visit.job.train.epochs):
             yield from self.epoch(source)
 
     def endless(self, source: Source) -> Iterator[Batch]:
@@ -57,7 +67,11 @@ class Descent:
             self._optimizer.step()
             self._optimizer.zero_grad()
             losses.append(loss.detach())
-        return (torch.stack(losses) * torch.tensor(sizes, device=losses[0].device)).sum() / sum(sizes)
+        return mean_loss(losses, sizes)
+
+
+def mean_loss(losses: list[Tensor], sizes: list[int]) -> Tensor:
+    return (torch.stack(losses) * torch.tensor(sizes, device=losses[0].device)).sum() / sum(sizes)
 
 
 def _freeze_batch_norm(network: nn.Module) -> None:

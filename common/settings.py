@@ -335,9 +335,9 @@ class Settings(Section):
     seed: NonNegativeInt = 0
     """Decides the split, the wrong labels, the first weights and the sampled sites, alike for every method."""
     device: Annotated[str, Mark.RESUMABLE] = "auto"
-    """`cpu`, `cuda` or one GPU such as `cuda:1`. `auto` takes the GPUs if there are any."""
+    """`cpu`, `cuda`, one GPU such as `cuda:1`, or Apple's `mps`. `auto` takes the CUDA GPUs that work, if any."""
     precision: Precision = "auto"
-    """`auto` is bfloat16 where it is native: on a GPU, and for convolutional models on a CPU with AVX-512 BF16."""
+    """`auto` takes [the fastest numbers](speed.md#precision) that the device has. `fp32` is repeatable."""
     threads: Annotated[Auto | PositiveInt, Mark.RESUMABLE] = "auto"
     """CPU threads for each site."""
     tracking: Annotated[Literal["tensorboard", "mlflow"] | None, Mark.RESUMABLE] = None
@@ -352,9 +352,9 @@ class Settings(Section):
     @classmethod
     def _names_a_device(cls, device: str) -> str:
         kind, colon, index = device.partition(":")
-        if device in ("auto", "cpu") or (kind == "cuda" and (not colon or index.isdecimal())):
+        if device in ("auto", "cpu", "mps") or (kind == "cuda" and (not colon or index.isdecimal())):
             return device
-        raise ValueError(f'device={device} is not valid. Use "auto", "cpu", "cuda" or one GPU, such as "cuda:1".')
+        raise ValueError(f'device={device} is not valid. Use "auto", "cpu", "cuda", "mps" or one GPU, as in "cuda:1".')
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values, without the keys that the chosen groups do not take."""

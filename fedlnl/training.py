@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from common.devices import explaining_lack_of_memory
+from common.devices import announce_device, explaining_lack_of_memory
 from common.errors import InputError
 from common.settings import Settings
 from fedlnl import run_folder
@@ -28,6 +28,7 @@ def run_training(settings: Settings, out: Path | None, progress: bool, runtime: 
         settings = complete_settings(settings, out)
         out = out or run_folder.default_folder(settings)
         run_folder.check_usable(out, settings)
+        announce_device(settings.device)
         federation = prepare(settings, out)
         truth, sites = federation.truth, len(federation.sites)
         resources = plan_resources(settings, sites)

@@ -31,6 +31,10 @@ class Workspace:
         self.folder, self.out, self.log = folder, folder.parent, folder.parent / "runtime.log"
         self._map, self.site = cache(_open_store), lru_cache(_SITES_KEPT_OPEN)(self._open_site)
         self.settings, self.resources, self.site_names, self._classes, self._encoding = self._load("plan")
+        self.named_gpu = None
+        """In a simulation, the number in a setting such as `device=cuda:1`. Its processes see that card alone."""
+        if self.settings.runtime.name == "simulation" and (index := self.settings.device.partition(":")[2]):
+            self.named_gpu, self.settings = int(index), self.settings.model_copy(update={"device": "cuda"})
 
     def close(self) -> None:
         """Let go of the mapped files, which Windows cannot delete before."""

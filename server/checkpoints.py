@@ -1,7 +1,9 @@
 """All that a resume needs, under checkpoint/ in the run folder."""
 
+import gzip
 import json
 import logging
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ logger = logging.getLogger("fedlnl.server")
 
 _GROUPS = ("weights", "arrays", "private")
 _SINCE_VERSION_2 = ("closing", "lost_state", "date")
+_ROUNDS_PACKED_AT_ONCE = 50
+_DAMAGE = safetensors.SafetensorError, ValueError, KeyError, TypeError, EOFError, gzip.BadGzipFile, zlib.error
 
 
 @dataclass
@@ -40,10 +44,19 @@ class Checkpoint:
     """For each site that had lost its saved state, the round in which it said so."""
     date: str = ""
     """Of the last round."""
+    packed: tuple[int, bytes] = (0, b"")
+    """How many of the first rounds' metrics are compressed already, and those, so that saving does not slow down."""
 
     @property
     def rounds(self) -> int:
         return len(self.history)
+
+    def pack_history(self) -> None:
+        """Never the last round, whose scores may still change."""
+        rounds, content = self.packed
+        if len(fresh := self.history[rounds:-1]) >= _ROUNDS_PACKED_AT_ONCE:
+            lines = "".join(json.dumps(each) + "\n" for each in fresh)
+            self.packed = rounds + len(fresh), content + gzip.compress(lines.encode(), mtime=0)
 
 
 class CheckpointFolder:
@@ -66,12 +79,15 @@ class CheckpointFolder:
         tensors |= {f"refit/{name}": tensor for name, tensor in checkpoint.refit.items()}
         cells = np.nonzero(checkpoint.confusion)  # few of a large matrix's cells are filled
         tensors["scores/confusion"] = torch.from_numpy(np.stack([*cells, checkpoint.confusion[cells]]))
+        checkpoint.pack_history()
+        if checkpoint.packed[0]:
+            tensors["history/packed"] = torch.frombuffer(bytearray(checkpoint.packed[1]), dtype=torch.uint8)
         progress = {
             "classes": len(checkpoint.confusion),
             "planned_rounds": state.planned_rounds,
             "extension": state.extension,
             "values": state.values,
-            "history": checkpoint.history,
+            "history": checkpoint.history[checkpoint.packed[0] :],
             "accepted": checkpoint.accepted,
             **{name: getattr(checkpoint, name) for name in _SINCE_VERSION_2},
         }
@@ -99,7 +115,7 @@ class CheckpointFolder:
                 continue
             try:
                 checkpoint = _read(path)
-            except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            except _DAMAGE as error:
                 if isinstance(error, FedLNLError):
                     raise
                 damaged.append(path)
@@ -114,7 +130,7 @@ class CheckpointFolder:
 
 
 def _read(path: Path) -> Checkpoint:
-    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores", "verdict", "refit")}
+    groups: dict[str, Tensors] = {group: {} for group in (*_GROUPS, "scores", "verdict", "refit", "history")}
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
         check_format(path, metadata["format_version"])
@@ -131,4 +147,7 @@ def _read(path: Path) -> Checkpoint:
     state = MethodState(progress["planned_rounds"], weights, arrays, private, progress["values"], extension)
     accepted = {site: (server_round, step) for site, (server_round, step) in progress["accepted"].items()}
     later = {name: progress[name] for name in _SINCE_VERSION_2 if name in progress}
-    return Checkpoint(state, progress["history"], accepted, confusion, verdict, refit, **later)
+    packed = groups["history"]["packed"].numpy().tobytes() if groups["history"] else b""
+    earlier = [json.loads(line) for line in gzip.decompress(packed).splitlines()]
+    history, later["packed"] = earlier + progress["history"], (len(earlier), packed)
+    return Checkpoint(state, history, accepted, confusion, verdict, refit, **later)

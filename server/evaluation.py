@@ -25,7 +25,7 @@ class Evaluator:
 
     def __init__(self, settings: Settings, task: Task, scaling: Tensors, members: Mapping[str, Member]) -> None:
         self._task, self._scaling, self._members = task, scaling, members
-        device = choose_device(settings.device)
+        device = choose_device(settings.device, in_float64=bool(task.encoding.columns))
         self.classifier = Classifier(settings.model, task.encoding, len(task.classes), device, settings.precision)
 
     def score(self, weights: Tensors, send: Send) -> tuple[dict[str, float | None], np.ndarray]:

@@ -10,8 +10,8 @@ work, optimizer = peer.work, peer.optimizer()
 if peer.options.compile:
     peer.network.compile()
 images = work.sites_per_round * work.rows * work.epochs // peer.options.processes
-pixels = peer.inputs.permute(0, 2, 3, 1)
+pixels = peer.inputs.movedim(1, -1)
 for _ in range(work.rounds):
     for rows in torch.randint(len(pixels), (images,), device=peer.device).split(work.batch_size):
-        peer.step(optimizer, pixels.index_select(0, rows).permute(0, 3, 1, 2), peer.labels[rows])
+        peer.step(optimizer, pixels.index_select(0, rows).movedim(-1, 1), peer.labels[rows])
     peer.end_round(rank)

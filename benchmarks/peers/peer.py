@@ -23,7 +23,7 @@ class Peer:
         torch.backends.cudnn.benchmark = True
         self.network: nn.Module = torch.load(folder / "network.pt", weights_only=False)
         self.network.to(self.device, memory_format=torch.channels_last)
-        self.inputs = torch.from_numpy(np.load(folder / "inputs.npy")).to(self.device).permute(0, 3, 1, 2)
+        self.inputs = torch.from_numpy(np.load(folder / "inputs.npy")).to(self.device).movedim(-1, 1)
         self.labels = torch.from_numpy(np.load(folder / "labels.npy")).to(self.device)
 
     def site(self, number: int) -> tuple[Tensor, Tensor]:

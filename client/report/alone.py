@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from client.batches import Batch
 from client.training import Descent, Shuffler
 from client.visit import Visit
-from common.devices import choosing_kernels, seeded
+from common.devices import seeded
 from common.models.classifier import WORST_LOSS, Classifier, starting_from
 from common.protocol.messages import FIRST_WEIGHTS, SCALING, tensors_in
 from common.seeds import derive_seed, generator
@@ -61,7 +61,7 @@ def alone_logits(visit: Visit, rows: np.ndarray) -> Tensor:
     random, trained = generator(job.seed, "alone", site.name), np.arange(len(site.rows))
     folds = max(1, math.ceil(_FOLDS * np.isin(rows, trained).sum() / len(trained)))
     order, logits = _by_class(site.data.rows.labels[rows], random), torch.empty(len(rows), len(site.classes))
-    with seeded(derive_seed(job.seed, "alone", site.name), site.device), choosing_kernels(job.precision):
+    with seeded(derive_seed(job.seed, "alone", site.name), site.device):
         # Not the visit's classifier, which holds the shared model and serves the process's other sites too.
         classifier = Classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
         start = starting_from(classifier.weights(), first)

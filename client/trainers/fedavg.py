@@ -1,7 +1,7 @@
 """FedAvg (McMahan et al., AISTATS 2017): cross-entropy on the given labels. Other trainers override what differs."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from flwr.app import RecordDict
 from torch import Tensor
 
 from client.batches import Batch
+from client.perceptron import LossOfLogits, cross_entropy_with_gradient, descend, is_perceptron
 from client.report.alone import alone_logits
 from client.report.scoring import Outputs, shared_outputs
 from client.review.label_issues import Judgement
@@ -44,11 +45,26 @@ class Trainer:
 
     def fit(self) -> Tensor:
         """Train the classifier, and return the mean loss."""
-        descent = Descent(self.visit, before_step=self.before_step)
-        return descent.run(self.shuffler.epochs(self.source), self.batch_loss)
+        batches = self.shuffler.epochs(self.source)
+        if (
+            self._is_written_out()
+            and self.visit.job.train.optimizer == "sgd"
+            and is_perceptron(self.classifier.network)
+        ):
+            return descend(self.visit, batches, self.written_out_loss)
+        return Descent(self.visit, before_step=self.before_step).run(batches, self.batch_loss)
 
     def batch_loss(self, batch: Batch) -> Tensor:
         return torch.nn.functional.cross_entropy(self.classifier.logits(batch.inputs), batch.labels)
+
+    def written_out_loss(self, batch: Batch) -> tuple[Tensor, LossOfLogits]:
+        """`batch_loss` with its gradient written out, which is faster. It is used only beside its own `batch_loss`."""
+        return batch.inputs, partial(cross_entropy_with_gradient, labels=batch.labels)
+
+    @classmethod
+    def _is_written_out(cls) -> bool:
+        owner = next(each for each in cls.__mro__ if "written_out_loss" in vars(each))
+        return cls.batch_loss is vars(owner).get("batch_loss") and cls.before_step is Trainer.before_step
 
     def before_step(self) -> None:
         """Runs between the backward pass and the optimiser's step."""

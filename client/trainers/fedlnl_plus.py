@@ -6,8 +6,9 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from client.batches import Batch
+from client.perceptron import LossOfLogits
 from client.trainers.fedavg import Trainer
-from client.trainers.plus_loss import PlusLoss
+from client.trainers.plus_loss import WrittenOut, plus_loss
 from client.visit import Visit
 from common.noise import anchors
 from common.noise.correction import matrix_after_review
@@ -45,30 +46,32 @@ class FedLNLPlusTrainer(Trainer):
 
     def tally_anchors(self, usual_margins: Tensor) -> Tensors:
         """Return the tally of the site's anchors, and how many of its labels the model agrees with."""
-        rows, mass = self.visit.site.rows, np.zeros(len(usual_margins))
-        labels = self.visit.site.data.labels_before_review[: len(rows)].astype(np.int64)
-
-        def measure(logits: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
-            mass[:] += logits.softmax(1).numpy().sum(0)
-            return anchors.top_margins(logits.nan_to_num())
-
-        predicted, margins = (each.numpy() for each in self.classifier.scan(rows, measure))
+        source, classifier, parts = self.source, self.classifier, []
+        labels = self.visit.site.data.labels_before_review[: len(source.labels)].astype(np.int64)
+        batches = map(source.stored, torch.arange(len(labels), device=source.store.device).split(classifier.batch_rows))
+        for logits in classifier.device_logits(batches):
+            parts.append((*anchors.top_margins(logits.nan_to_num()), logits.softmax(1).sum(0, keepdim=True)))
+        predicted, margins, masses = (torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True))
         ranks = anchors.confidence_ranks(margins, predicted, usual_margins.numpy())
-        tally = anchors.tally_rows(predicted, ranks, labels, margins, mass)
+        tally = anchors.tally_rows(predicted, ranks, labels, margins, masses.sum(0, np.float64))
         return tally.tensors() | {"agreeing": torch.tensor(float((predicted == labels).sum()))}
 
     def batch_loss(self, batch: Batch) -> Tensor:
         if self.by_label is None:
             return super().batch_loss(batch)
+        inputs, loss_of = self.written_out_loss(batch)
+        return WrittenOut.apply(self.classifier.logits(inputs), loss_of)
+
+    def written_out_loss(self, batch: Batch) -> tuple[Tensor, LossOfLogits]:
+        if self.by_label is None:
+            return super().written_out_loss(batch)
         inputs, columns = batch.inputs, self.by_label.index_select(0, batch.labels)
         if self.reviewed is not None:  # the matrix is of labels that nobody has checked
             as_given = nn.functional.one_hot(batch.labels, self.classifier.class_count).float()
             columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
-        logits = self.classifier.logits(
-            self.classifier.preprocess.blend(inputs, inputs.roll(1, 0), mixed) if mixed else inputs
-        )
-        return PlusLoss.apply(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
+        inputs = self.classifier.preprocess.blend(inputs, inputs.roll(1, 0), mixed) if mixed else inputs
+        return inputs, lambda logits: plus_loss(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
 
     def reply_arrays(self) -> Tensors:
         return self.tally

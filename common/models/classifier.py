@@ -1,7 +1,7 @@
 """A network with its preprocessing: from stored rows to logits."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from common.data.encoding import Encoding
 from common.data.rows import Rows
-from common.devices import uses_bfloat16
+from common.devices import CPU, choosing_kernels, moved, uses_bfloat16
 from common.errors import InputError
 from common.kinds import row_kind
 from common.kinds.base import Preprocessing
@@ -19,8 +19,12 @@ from common.models.architectures import Ensemble, find_architecture
 from common.protocol.messages import Tensors
 from common.settings import ModelSettings, Precision
 
-# Predictions go in batches of about this many input values, which keeps the activations in a CPU's cache.
-_VALUES_PER_BATCH = 400_000
+# Predictions go in batches of so many input values and rows at most, to stay in a CPU's cache or to fill a GPU.
+_CPU_BATCH, _GPU_BATCH = (400_000, 4096), (2**22, 2**14)
+_TUNED_ROWS_ON_A_CPU, _TUNED_ROWS_ON_A_GPU = 16, 64
+_LOGITS_A_TRANSFER = 2**20
+_FEWEST_WEIGHTS_IN_BFLOAT16 = 2**17
+"""On a CPU, a smaller dense network spends more on converting its numbers than it saves."""
 WORST_LOSS = 10.0
 
 
@@ -49,12 +53,20 @@ class Classifier:
         self.network = Ensemble(self.networks) if model.networks > 1 else self.networks[0]
         self.network.to(memory_format=torch.channels_last)
         self.device, self.class_count = device, class_count
-        self._bfloat16 = uses_bfloat16(precision, device, architecture.convolutional)
-        is_tuned = encoding.backbone and not encoding.frozen  # its activations dwarf its inputs
-        self._prediction_batch = 16 if is_tuned else max(16, min(4096, _VALUES_PER_BATCH // math.prod(shape)))
+        is_large = sum(each.numel() for each in self.networks[0].parameters()) >= _FEWEST_WEIGHTS_IN_BFLOAT16
+        self._precision, self.in_bfloat16 = (
+            precision,
+            uses_bfloat16(precision, device, architecture.convolutional or is_large),
+        )
+        on_cpu = device.type == "cpu"
+        values, rows = _CPU_BATCH if on_cpu else _GPU_BATCH
+        self.batch_rows = max(16, min(rows, values // math.prod(shape)))
+        if encoding.backbone and not encoding.frozen:  # its activations dwarf its inputs
+            self.batch_rows = _TUNED_ROWS_ON_A_CPU if on_cpu else _TUNED_ROWS_ON_A_GPU
+        self._batches_a_transfer = 1 if on_cpu else max(1, _LOGITS_A_TRANSFER // (class_count * self.batch_rows))
 
     def load(self, weights: Mapping[str, Tensor], scaling: Mapping[str, Tensor]) -> None:
-        self.network.load_state_dict(weights)
+        self.network.load_state_dict(moved(weights, self.device))
         self.preprocess.load_state_dict(scaling)
 
     def weights(self) -> Tensors:
@@ -62,17 +74,24 @@ class Classifier:
 
     def logits(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
         """Take what `preprocess` makes of stored rows. Logits are float32, so losses are too."""
-        with torch.autocast(self.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
+        with torch.autocast(self.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
             return (self.network if network is None else network)(inputs).float()
 
-    def outputs(self, rows: Rows, network: nn.Module | None = None) -> Iterator[tuple[Rows, Tensor]]:
-        """Yield the rows a batch at a time, each with its logits on the CPU. `network` is one of `networks`."""
+    def device_logits(self, batches: Iterable[Tensor], network: nn.Module | None = None) -> Iterator[Tensor]:
+        """Yield the logits of each batch of stored rows, without waiting for the device."""
         self.network.eval()
-        for block in rows.blocks(self._prediction_batch):
-            with torch.no_grad():
-                inputs = self.preprocess(torch.from_numpy(block.inputs).to(self.device))
-                logits = self.logits(inputs, network).cpu()
-            yield block, logits
+        for rows in batches:
+            with torch.no_grad(), choosing_kernels(self._precision):
+                logits = self.logits(
+                    self.preprocess(rows.to(self.device, non_blocking=self.device.type == "cuda")), network
+                )
+            yield logits
+
+    def outputs(self, rows: Rows, network: nn.Module | None = None) -> Iterator[tuple[Rows, Tensor]]:
+        """Yield the rows a block at a time, each with its logits on the CPU. `network` is one of `networks`."""
+        for block in rows.blocks(self.batch_rows * self._batches_a_transfer):
+            batches = (torch.from_numpy(each.inputs) for each in block.blocks(self.batch_rows))
+            yield block, torch.cat(list(self.device_logits(batches, network))).cpu()
 
     def predict(self, rows: Rows) -> Iterator[tuple[Rows, Tensor]]:
         """Yield the rows a batch at a time, each with its class probabilities on the CPU."""
@@ -115,6 +134,6 @@ def starting_from(weights: Tensors, first: Mapping[str, Tensor]) -> Tensors:
 def copy_weights(network: nn.Module) -> Tensors:
     """Return a copy on the CPU, in the standard memory layout."""
     return {
-        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in network.state_dict().items()
+        name: tensor.clone(memory_format=torch.contiguous_format)
+        for name, tensor in moved(network.state_dict(), CPU).items()
     }

@@ -14,8 +14,8 @@ from common.work import Countdown, in_threads
 
 _FEWEST_WEIGHTS_CONVERTED = 10**6
 """A smaller encoder is done before its conversion would be."""
-_THREADS_FOR_A_GPU = 2
-"""One gathers and uploads a batch while the other waits for its features."""
+_THREADS = {"cpu": 0, "cuda": 2, "mps": 1}
+"""0 is one a core. With CUDA, one gathers and uploads a batch while the other waits for its features."""
 
 
 class Forward:
@@ -42,7 +42,7 @@ class Forward:
         """
         if not batches:
             return
-        int8, threads = self._int8, 0 if self.on_cpu else _THREADS_FOR_A_GPU
+        int8, threads = self._int8, _THREADS[self._device.type]
 
         def embed(batch: tuple[Sequence[int], int]) -> np.ndarray:
             rows, size = gather(batch[0]), batch[1]

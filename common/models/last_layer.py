@@ -1,5 +1,6 @@
 """A network's last linear layer. An ensemble's count as one, whose inputs are all its networks' side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -49,16 +50,16 @@ class LastLayer:
         return weights
 
     def inputs(self, rows: Rows) -> Iterator[Tensor]:
-        """Yield the layer's inputs on the CPU, a batch at a time."""
-        seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+        """Yield the layer's inputs on the CPU, a block at a time."""
+        seen: dict[nn.Module, list[tuple[Tensor, Tensor]]] = defaultdict(list)
 
         def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            seen[layer] = inputs[0].float().cpu(), output.float().cpu()
+            seen[layer].append((inputs[0], output))
 
         hooks = [layer.register_forward_hook(note) for layer in self.layers.values()]
         try:
             for _, logits in self.classifier.outputs(rows):
-                inputs, outputs = zip(*(seen[layer] for layer in self.layers.values()), strict=True)
+                inputs, outputs = zip(*(_joined(seen.pop(layer, [])) for layer in self.layers.values()), strict=True)
                 mean = torch.stack(outputs).mean(0)
                 if mean.shape != logits.shape or not torch.allclose(mean, logits, 0.02, 0.02, equal_nan=True):
                     raise NoLastLayer
@@ -66,3 +67,9 @@ class LastLayer:
         finally:
             for hook in hooks:
                 hook.remove()
+
+
+def _joined(batches: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
+    if not batches:
+        raise NoLastLayer
+    return [torch.cat(column).float().cpu() for column in zip(*batches, strict=True)]

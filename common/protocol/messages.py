@@ -15,6 +15,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from common.devices import CPU, moved
 from common.errors import printable
 from common.sections import Section
 from common.setting_keys import SECTIONS, holds_path
@@ -120,7 +121,8 @@ class CohortNote(Section):
 
 
 def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:
-    return ArrayRecord({name: to_array(each.detach().contiguous().cpu().numpy()) for name, each in tensors.items()})
+    on_host = moved(tensors, CPU)
+    return ArrayRecord({name: to_array(each.detach().contiguous().numpy()) for name, each in on_host.items()})
 
 
 def to_array(values: np.ndarray) -> Array:

@@ -23,6 +23,12 @@ class DateOrder(StrEnum):
     month_first = "month_first"
 
 
+class Precision(StrEnum):
+    fp32 = "fp32"
+    auto = "auto"
+    bf16 = "bf16"
+
+
 def predict(
     run: RunFolder,
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="Images, texts, a table or an array.")],
@@ -31,6 +37,9 @@ def predict(
     decimal: Annotated[Decimal, typer.Option(help="A table's decimal mark; auto is as in training.")] = Decimal.auto,
     date_order: Annotated[DateOrder, typer.Option(help="The same for dates such as 01/02/2024.")] = DateOrder.auto,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The same for the files' encoding.")] = None,
+    precision: Annotated[
+        Precision, typer.Option(help="A frozen encoder's; auto is faster on many rows.")
+    ] = Precision.fp32,
 ) -> None:
     """\b
     Examples:
@@ -47,7 +56,9 @@ def predict(
     if out and (out.is_dir() or out.resolve() == source.resolve()):
         raise fedlnl.InputError(f"--out {out} is a folder, or the input. Give the name of a new file.")
     with showing_notices(progress=True):
-        table = fedlnl.load(run).predict(source, probabilities, decimal.value, date_order.value, encoding)
+        table = fedlnl.load(run, precision=precision.value).predict(
+            source, probabilities, decimal.value, date_order.value, encoding
+        )
     figures = table.columns[2:]
     cells = table.astype(object)
     # Significant digits, as a fixed number of decimals would tie a rare class's probabilities at 0.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from common.devices import announce_device
 from common.errors import InputError
 from common.kinds import FILE_KINDS
 from common.models.pretrained import wants_backbone
@@ -49,6 +50,7 @@ def run_server(folder: Path, overrides: Flat, out: Path | None, listen: Address 
         if left < _EXPIRY_WARNING:
             logger.warning("The certificate expires in %d days. Renew it with `fedlnl provision --renew`.", left.days)
         _check_sites_settings(settings.data, bundle, out)
+        announce_device(settings.device)
         with serving(port, folder) as grid:
             progress_logger.info("Listening for the sites at %s", bundle.address)
             task = _task(bundle, settings, registry.names())

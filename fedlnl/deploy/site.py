@@ -19,7 +19,7 @@ from client.privacy.withholding import check_rows
 from client.refusal import Refusal
 from client.report.page import FINDINGS, closing_lines
 from client.site import Site, Staff, build_site
-from common.devices import choose_device
+from common.devices import announce_device
 from common.errors import FedLNLError, InputError, count, printable
 from common.files import lock_folder, read_json, write_json
 from common.kinds import encoding_of
@@ -100,7 +100,7 @@ def _load_app(bundle: Bundle, settings: Settings, out: Path, staff: Staff, sent:
     """Check and read the data now. A backbone's features wait for the first message, so the server sees the site."""
     ((name, path),) = settings.data.sites.items()
     assert path
-    choose_device(settings.device)  # which refuses a GPU that is not there
+    announce_device(settings.device)  # which refuses a GPU that is not there
     data = read_site(path, settings.data, name, not bundle.facts["holds_out"])
     encoding = encoding_of(settings.data).model_copy(update={"backbone": bundle.encoding.backbone})
     encoding = encoding.with_preprocessing_of(bundle.encoding)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from common.errors import InputError, count, printable, short_list
 from common.kinds import input_kind
 from common.models.features import extractor_for
 from common.models.saved_model import SavedModel
-from common.settings import DateOrder, Decimal
+from common.settings import DateOrder, Decimal, Precision
 
 logger = logging.getLogger("fedlnl")
 
@@ -28,9 +28,10 @@ _ROWS_AT_ONCE = 256
 class Model:
     """Predicts the true class. The transition matrix is for training only."""
 
-    def __init__(self, saved: SavedModel, device: torch.device) -> None:
-        self._saved, self._classifier = saved, saved.classifier(device)
-        self._extractor = extractor_for(saved.encoding, saved.frozen_weights, device)
+    def __init__(self, saved: SavedModel, device: torch.device, precision: Precision = "fp32") -> None:
+        self._saved = saved
+        self._classifier = saved.classifier(choose_device(str(device), in_float64=bool(saved.encoding.columns)))
+        self._extractor = extractor_for(saved.encoding, saved.frozen_weights, device, precision)
 
     @property
     def classes(self) -> list[str]:
@@ -93,6 +94,14 @@ class Model:
         return probs
 
 
-def load(run: str | os.PathLike[str], device: str = "auto") -> Model:
-    """Load the model of a finished run, from the run folder or from the model folder in it."""
-    return Model(SavedModel.load(Path(run)), choose_device(device))
+def load(run: str | os.PathLike[str], device: str = "auto", precision: Precision = "fp32") -> Model:
+    """Load the model of a finished run, from the run folder or from the model folder in it.
+
+    Args:
+        run: The folder.
+        device: As the setting `device`.
+        precision: That of a frozen encoder. `auto` is faster on many rows, and `fp32` agrees with an exported model.
+    """
+    if precision not in get_args(Precision):
+        raise InputError(f'precision={precision} is not valid. Use "fp32", "auto" or "bf16".')
+    return Model(SavedModel.load(Path(run)), choose_device(device), precision)

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import timedelta
 from pathlib import Path
 
 from rich.console import Console
@@ -12,7 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from common.errors import count
 from common.settings import Settings
-from common.work import progress_logger
+from common.work import progress_logger, time_left
 from server.loop import OnRound
 from server.results import Metrics
 
@@ -38,25 +37,29 @@ class _Display:
         columns = BarColumn(), TextColumn("{task.description}")
         self.bar = Progress(*columns, console=console, disable=not self._animated, redirect_stdout=False)
         self._task = self.bar.add_task("starting", total=None)
-        self._first: tuple[int, float] | None = None
+        self._first: int | None = None
+        self._timed_from = -1, 0.0
+        """The end of the first round that is played, which also starts the workers and so says nothing of the pace."""
         self._last_line, self._accuracy = 0.0, ""
 
     def show(self, metrics: Metrics) -> None:
         done, now = metrics["round"], time.monotonic()
         if self._first is None:
-            self._first = done, now
+            self._first = done
             if done:
                 self._console.print(f"Resuming after round {done}")
         text = f"round {done}/{self._rounds}"
         if metrics.get("accuracy") is not None:
             self._accuracy = f"  {_score(metrics)}"
         text += self._accuracy
-        if self._first[0] < done < self._rounds:
-            seconds_left = (now - self._first[1]) / (done - self._first[0]) * (self._rounds - done)
-            text += f"  {timedelta(seconds=round(seconds_left))} left"
+        if done <= self._first + 1 and self._timed_from[0] < done:
+            self._timed_from = done, now
+        if self._timed_from[0] < done < self._rounds:
+            pace = (now - self._timed_from[1]) / (done - self._timed_from[0])
+            text += f"  {time_left(pace * (self._rounds - done))}"
         self.bar.update(self._task, total=self._rounds, completed=done, description=text)
         due = now - self._last_line >= _SECONDS_BETWEEN_LINES or done == self._rounds
-        if not self._animated and due and done > self._first[0]:
+        if not self._animated and due and done > self._first:
             self._console.print(text)
             self._last_line = now
 

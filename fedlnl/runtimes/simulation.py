@@ -21,11 +21,20 @@ def run_simulation(workspace: Workspace, observer: Observer) -> None:
     address = workspace.settings.runtime.address
     with socket_folder() as scratch:
         environment = ray_environment(child_environment(workspace.folder), workspace.folder / "home")
+        environment |= only_the_named_gpu(workspace.named_gpu, environment)
         if address:
             _check_cluster(address)
             del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # the cluster must reach this machine
         environment |= {"RAY_ADDRESS": address} if address else {"RAY_TMPDIR": scratch}
         _submit(workspace, environment, observer)
+
+
+def only_the_named_gpu(index: int | None, environment: dict[str, str]) -> dict[str, str]:
+    """Ray shows each site one card, as its first. So the others are hidden from Ray, and sites take what they get."""
+    if index is None:
+        return {}
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index].strip() if visible else str(index)}
 
 
 def _submit(workspace: Workspace, environment: dict[str, str], observer: Observer) -> None:

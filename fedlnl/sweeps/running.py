@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 from joblib import cpu_count
 
+from common.devices import count_gpus_before_forking
 from common.errors import FedLNLError, InputError
 from common.files import lock_folder, read_json, read_text, write_json, write_text
 from common.settings import Settings
@@ -62,7 +63,7 @@ def jobs_for(runs: Sequence[PlannedRun]) -> int:
     if any(each.runtime.name != "local" for each in settings):
         return 1
     widths = [_cores_asked(each.runtime.workers, each.threads) for each in settings]
-    gpus = torch.cuda.device_count() * any(each.device != "cpu" for each in settings)
+    gpus = count_gpus_before_forking() if any(each.device != "cpu" for each in settings) else 0
     return max(1, min(allotted_cores() // max(widths, default=1), len(runs), _RUNS_ON_A_GPU * gpus or len(runs)))
 
 
@@ -107,7 +108,7 @@ def _fitted(settings: Settings, cores: int, slot: int, jobs: int) -> Settings:
         changes["federation"] = settings.federation.model_copy(update={"train_alone": False})
     if cores == 1 and (settings.runtime.name, settings.runtime.workers) == ("local", "auto"):
         changes["runtime"] = settings.runtime.model_copy(update={"workers": 0})
-    if settings.device in ("auto", "cuda") and jobs >= (gpus := torch.cuda.device_count()) > 1:
+    if settings.device in ("auto", "cuda") and jobs >= (gpus := count_gpus_before_forking()) > 1:
         changes["device"] = f"cuda:{slot % gpus}"
     return settings.model_copy(update=changes)
 
