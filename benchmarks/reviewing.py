@@ -60,7 +60,7 @@ class _KeptFeatures:
 def _for_its_summary_only(features: _KeptFeatures) -> Iterator[None]:
     """Half of a short run goes into loading its encoder, and into files that nobody will read."""
     with ExitStack() as stack:
-        for owner, name in ((label_issues, "write_site_page"), (SavedModel, "save"), (CheckpointFolder, "save")):
+        for owner, name in ((label_issues, "write_site_page"), (SavedModel, "save"), (CheckpointFolder, "write")):
             stack.enter_context(mock.patch.object(owner, name))
         stack.enter_context(mock.patch.multiple(preparation, describe_backbone=_encoder[0], fetch_backbone=_encoder[1]))
         stack.enter_context(mock.patch.object(preparation, "feature_extractor", features))

@@ -73,6 +73,10 @@ class CheckpointFolder:
         return self._latest.exists() or self._previous.exists()
 
     def save(self, checkpoint: Checkpoint) -> None:
+        self.write(self.serialise(checkpoint))
+
+    @staticmethod
+    def serialise(checkpoint: Checkpoint) -> bytes:
         state = checkpoint.state
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(state, group).items()}
         tensors |= {f"verdict/{name}": tensor for name, tensor in checkpoint.verdict.items()}
@@ -92,8 +96,11 @@ class CheckpointFolder:
             **{name: getattr(checkpoint, name) for name in _SINCE_VERSION_2},
         }
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
+        return safetensors.torch.save(tensors, metadata)
+
+    def write(self, content: bytes) -> None:
         with replacing(self._latest) as scratch:
-            scratch.write_bytes(safetensors.torch.save(tensors, metadata))
+            scratch.write_bytes(content)
             if self._latest.exists():
                 self._latest.replace(self._previous)
 

@@ -36,6 +36,7 @@ from server.identity import RunIdentity
 from server.joining import Joining
 from server.link import Link
 from server.matrix_file import write_matrix
+from server.recorder import RoundRecorder
 from server.refit import RefitQuery
 from server.results import Metrics, model_card, summarise
 from server.reviews import review_warnings
@@ -89,17 +90,19 @@ class RoundLoop:
         if history:
             logger.info("Resuming after round %d", len(history))
         on_round(history[-1] if history else {"round": 0})
-        for server_round in range(len(history) + 1, self._settings.federation.rounds + 1):
-            may_fall_short = self._roster.is_open and not self._roster.cohort  # a cohort is waited for
-            metrics = self._play_until_answered(server_round) if may_fall_short else self._play(server_round, 0)
-            self._checkpoint.history.append(metrics)
-            if server_round == self._settings.federation.rounds:
-                self._reach_verdict()
-            self._folder.save(self._checkpoint)
-            with path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(metrics) + "\n")
-            logger.info("Round %d: accuracy %s", server_round, metrics["accuracy"])
-            on_round(metrics)
+        with RoundRecorder(self._folder, path) as recorder:
+            for server_round in range(len(history) + 1, self._settings.federation.rounds + 1):
+                may_fall_short = self._roster.is_open and not self._roster.cohort  # a cohort is waited for
+                metrics = self._play_until_answered(server_round) if may_fall_short else self._play(server_round, 0)
+                self._checkpoint.history.append(metrics)
+                if server_round == self._settings.federation.rounds:
+                    self._reach_verdict()
+                # A site that keeps anything goes on from this round, so the checkpoint must be there first.
+                is_awaited = (
+                    server_round == 1 or self._roster.is_open or self._roster.cohort or self._checkpoint.accepted
+                )
+                recorder.record(self._checkpoint, wait=bool(is_awaited))
+                on_round(metrics)
         return self._finish()
 
     def _restore(self) -> None:

@@ -35,12 +35,15 @@ _WORDS_OF_PROSE, _LONG_SERIES = 4, 6
 
 
 def names_in(cells: Sequence[str], names: frozenset[str] | set[str]) -> int:
-    return len(names & set(map(fold_column, cells[:MAX_COLUMNS])))
+    """A row is folded as one text, as it may have thousands of cells."""
+    if not names:
+        return 0
+    return len(names.intersection(map(str.strip, fold_column("\0".join(cells[:MAX_COLUMNS])).split("\0"))))
 
 
 def find_header(rows: list[list[str]], wanted: set[str]) -> int:
     """Take the row with most of the expected names; without any, the first that is as full as the table is wide."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    filled = [sum(map(bool, map(str.strip, cells))) for cells in rows]
     if max(named := [names_in(cells, wanted) for cells in rows]):
         return max(range(len(rows)), key=lambda row: (named[row], filled[row] > 1, -row))
     # A header may leave one cell empty, above a column of row numbers.
@@ -52,9 +55,10 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
 
 def is_record(header: Sequence[str], body: pd.DataFrame, wanted: set[str]) -> bool:
     """Whether the row that was taken for the header is like the rows below it. Each column has a vote."""
-    pairs = [(cell.strip(), body.iloc[:, place]) for place, cell in enumerate(header)]
-    if len(pairs) > _COMPARED_COLUMNS:  # a label stands at either end
-        pairs = pairs[: _COMPARED_COLUMNS // 2] + pairs[-_COMPARED_COLUMNS // 2 :]
+    places = list(range(len(header)))
+    if len(places) > _COMPARED_COLUMNS:  # a label stands at either end
+        places = places[: _COMPARED_COLUMNS // 2] + places[-_COMPARED_COLUMNS // 2 :]
+    pairs = [(header[place].strip(), body.iloc[:, place]) for place in places]
     pairs = [(cell, cells) for cell, cells in pairs if cell.lower() not in numbers.MISSING]
     values = _as_numbers(pd.Series([cell for cell, _ in pairs], dtype="str"))
     recurs, is_word = np.array([(cells == cell).any() for cell, cells in pairs], bool), np.isnan(values)

@@ -27,21 +27,25 @@ class ColumnFinder:
         self._names |= {folded[key]: name for key, name in own_names.items() if key in folded}
 
     def get(self, name: str | None) -> pd.Series | None:
-        own = self._names.get(fold_column(name)) if name else None
-        if own is None:
-            return None
-        self.problems.found += [flaw for flaw in self.table.flaws.get(own, ()) if flaw not in self.problems.found]
-        return self.table.cells[own]
+        return None if (own := self._own_name(name)) is None else self.table.cells[own]
 
     def require(self, name: str) -> pd.Series | None:
-        cells = self.get(name)
-        if cells is None:
+        return None if (own := self.require_name(name)) is None else self.table.cells[own]
+
+    def require_name(self, name: str) -> str | None:
+        """Return the table's own name for a column."""
+        if (own := self._own_name(name)) is None:
             hint = suggest(name, self._names.values()).replace("Choose from", "Its header has")
             self.problems.error(
                 "missing_column",
                 f'{self.table.source} has no column "{name}". {hint} Add it, or map your name in data.column_names.',
             )
-        return cells
+        return own
+
+    def _own_name(self, name: str | None) -> str | None:
+        if (own := self._names.get(fold_column(name)) if name else None) is not None:
+            self.problems.found += [flaw for flaw in self.table.flaws.get(own, ()) if flaw not in self.problems.found]
+        return own
 
 
 def open_columns(path: Path, data: DataSettings, site: str, problems: Problems) -> ColumnFinder:

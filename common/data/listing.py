@@ -72,7 +72,8 @@ def _report_unlisted(manifest: Path, listed: list[str], problems: Problems, sort
 
 def file_column(table: Table, sort: FileSort, folder: Path | None = None) -> str | None:
     """Return the first column that mostly holds the names of such files, or else the ids of those in `folder`."""
-    for name, cells in table.cells.head(1000).items():
+    for name in (name for name in table.cells.columns if name not in table.plain):
+        cells = table.cells[name].head(1000)
         if len(cells) and 2 * sum(sort.names(cell) or sort.names(without_query(cell)) for cell in cells) >= len(cells):
             return str(name)
     files = sort.among(folder, list_files_near(folder)) if folder else []

@@ -27,7 +27,7 @@ def fold(name: str) -> str:
 
 
 def fold_column(name: str) -> str:
-    return fold(re.sub("[_-]", " ", name)) or name
+    return fold(name.replace("_", " ").replace("-", " ")) or name
 
 
 def natural_order(name: str) -> list[str | int]:

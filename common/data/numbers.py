@@ -62,12 +62,16 @@ def are_ambiguous(cells: pd.Series) -> np.ndarray:
     return np.asarray(_tidy(cells).str.fullmatch(_AMBIGUOUS))
 
 
+def usual_style(separator: str | None) -> str:
+    """Decimal commas are why files use semicolons."""
+    return "comma" if separator == ";" else "point"
+
+
 def are_doubtful(cells: pd.Series, separator: str | None) -> np.ndarray:
     """Mark the ambiguous cells that the habits of their kind of file do not settle."""
     if not (ambiguous := are_ambiguous(cells)).any():
         return ambiguous
-    # Decimal commas are why files use semicolons, so there the doubtful mark is the point.
-    unusual = cells.str.contains("." if separator == ";" else ",", regex=False)
+    unusual = cells.str.contains(_MARKS[usual_style(separator)][1], regex=False)
     is_money = cells.str.contains(_CURRENCY)  # which seldom has three decimals, so the habit would mislead
     return ambiguous & np.asarray(unusual | is_money)
 

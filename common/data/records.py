@@ -20,7 +20,7 @@ from common.errors import InputError, count, short_list
 
 _PADDING = '\ufeff" '
 _TOTAL = re.compile(r"((grand )?totale?s?|sum(me)?|gesamt|totaal|合计|合計):?", re.IGNORECASE)
-_CHUNK_CELLS = 2**18
+_CHUNK_CELLS, _CHUNKS_JOINED = 2**18, 8
 _SEPARATOR_ADVICE = "Put a cell that holds the separator in quotation marks, or name the extra column."
 _SPACES_ADVICE = "No separator but spaces was found. Quote cells that hold spaces and fill empty ones, or save as CSV."
 
@@ -81,7 +81,7 @@ def _named(table: Table, marks: np.ndarray | None, header: list[str]) -> Table:
     names = column_names(header, table.source)
     cells = table.cells.set_axis(names, axis="columns")
     blank = [name for name, given in zip(names, header, strict=True) if not (given.strip() or cells[name].any())]
-    table = replace(table, cells=cells.drop(columns=blank))
+    table = replace(table, cells=cells.drop(columns=blank) if blank else cells)
     return table if marks is None else table.with_marks(dict(zip(names, marks.T, strict=True)))
 
 
@@ -123,8 +123,8 @@ def _gather(source: str, width: int, body: Iterator[Record], separator: str | No
         numbers.append(np.array([number for number, _ in chunk]))
         if not separator:
             marks.append(np.array([[MARKS.get(type(cell), 0) for cell in cells] for _, cells in chunk], np.int8))
-        columns = zip(*(cells for _, cells in chunk), strict=True)
-        chunks.append(pa.table([pc.utf8_trim_whitespace(pa.array(each, pa.large_string())) for each in columns], names))
+        by_row = pa.array(list(chain.from_iterable(cells for _, cells in chunk)), pa.large_string())
+        chunks.append(pc.utf8_trim_whitespace(by_row))
     if not chunks:
         return Table(source, pd.DataFrame(columns=names, dtype="str"), np.zeros(0, int), separator), None
     message = (
@@ -132,5 +132,21 @@ def _gather(source: str, width: int, body: Iterator[Record], separator: str | No
         "The last cells count as empty; check that none is missing in between."
     )
     problems = [Problem("warning", "short_row", message)] if short else []
-    table = Table(source, pa.concat_tables(chunks).to_pandas(), np.concatenate(numbers), separator, problems)
+    table = Table(source, _as_columns(chunks, names), np.concatenate(numbers), separator, problems)
     return table, np.concatenate(marks) if marks else None
+
+
+def _as_columns(chunks: list[pa.Array], names: list[str]) -> pd.DataFrame:
+    """Take the cells row by row, and empty `chunks`. Few chunks for each column keep a wide table quick."""
+    width, parts = len(names), []
+    while chunks:
+        cells = pa.concat_arrays(chunks[:_CHUNKS_JOINED])
+        del chunks[:_CHUNKS_JOINED]
+        parts.append(cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel()))
+    dtype = pd.StringDtype("pyarrow", np.nan)
+
+    def column(place: int) -> pd.api.extensions.ExtensionArray:
+        pieces = [part.slice(place * (rows := len(part) // width), rows) for part in parts]
+        return pd.arrays.ArrowStringArray(pa.chunked_array(pieces), dtype=dtype)
+
+    return pd.DataFrame({name: column(place) for place, name in enumerate(names)}, copy=False)

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from common.data.header import MAX_COLUMNS
 from common.data.names import fold_column
+from common.data.plain_numbers import PlainColumn, plain_columns
 from common.data.problems import Problem
 from common.data.typed_cells import column_flaws, is_typed
 from common.errors import InputError
@@ -33,6 +35,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    @cached_property
+    def plain(self) -> dict[str, PlainColumn]:
+        return plain_columns(self.cells, self.typed)
 
     def typed_cells(self, column: str) -> np.ndarray:
         return self.typed.get(column, np.zeros(len(self), bool))

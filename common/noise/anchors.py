@@ -71,7 +71,10 @@ def broad_weights(ranks: np.ndarray) -> np.ndarray:
 
 def pair_table(predicted: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     """Return the (K, K) weight of the rows by predicted class and given label."""
-    return np.bincount(predicted * classes + labels, weights, classes**2).reshape(classes, classes).astype(np.float32)
+    table = np.zeros(classes**2, np.float32)
+    filled, places = np.unique(predicted * classes + labels, return_inverse=True)  # few, among many classes
+    table[filled] = np.bincount(places, weights)
+    return table.reshape(classes, classes)
 
 
 def tally_rows(

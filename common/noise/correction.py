@@ -41,7 +41,9 @@ def clear_confusions(shares: np.ndarray) -> np.ndarray:
 
 def scale_confusions(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Multiply the cells off the diagonal."""
-    return matrix * np.where(np.eye(len(matrix), dtype=bool), 1, factors)
+    scaled = matrix * factors
+    np.fill_diagonal(scaled, matrix.diagonal())
+    return scaled
 
 
 def below_diagonal(matrix: np.ndarray) -> np.ndarray:

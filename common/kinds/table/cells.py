@@ -13,7 +13,7 @@ from common.data.reading import Reading
 from common.errors import InputError, count, short_list
 from common.kinds.table.categories import merged
 from common.kinds.table.dates import ORDERS, is_no_date, parse_dates
-from common.kinds.table.marks import Mark, decimal_marks, written_cells
+from common.kinds.table.marks import Mark, WrittenNumbers, decimal_marks
 
 MAX_TABLE_FEATURES = 20_000
 NOTABLE_SHARE = 0.05
@@ -44,19 +44,24 @@ def encode_table(finder: ColumnFinder, columns: Sequence[Column], reading: Readi
     """
     table = finder.table
     rows = np.zeros((len(table), len(columns)))
-    found = {each.name: cells.where(used, "") for each in columns if (cells := finder.require(each.name)) is not None}
-    numeric = [each.name for each in columns if each.categories is None and not each.is_date and each.name in found]
-    written = {name: written_cells(table, found[name]) for name in numeric}
-    marks = decimal_marks(written, table.separator, reading.decimal)
+    own = {each.name: name for each in columns if (name := finder.require_name(each.name)) is not None}
+    numeric = [each.name for each in columns if each.categories is None and not each.is_date and each.name in own]
+    written = {name: WrittenNumbers(table, own[name], used) for name in numeric}
+    marks = decimal_marks(written.values(), table.separator, reading.decimal)
     for place, column in enumerate(columns):
-        if (cells := found.get(column.name)) is None:
+        if (name := own.get(column.name)) is None:
             continue
+        plain = written[column.name].plain if column.name in written else None
+        if plain and marks[name] == Mark(plain.style or marks[name].style):
+            rows[:, place] = plain.values
+            continue
+        cells = table.cells[name].where(used, "")
         if column.categories is not None:
             rows[:, place] = _encode_categories(finder, column.name, cells, column.categories)
         elif column.is_date:
             rows[:, place] = _encode_dates(finder, column.name, cells, reading.date_order)
         else:
-            rows[:, place] = _encode_numbers(finder, column.name, cells, marks[column.name], reading.decimal)
+            rows[:, place] = _encode_numbers(finder, column.name, cells, marks[name], reading.decimal)
     return rows
 
 

@@ -57,8 +57,12 @@ def is_identifier(name: str, cells: pd.Series, may_count_rows: bool) -> bool:
 
 
 def are_many(present: pd.Series) -> bool:
-    counts = present.value_counts()
-    return len(counts) >= _FEWEST_PEOPLE and counts.iloc[0] <= _LARGEST_SHARE * len(present)
+    return may_be_people(present.value_counts().to_numpy())
+
+
+def may_be_people(counts: np.ndarray) -> bool:
+    """Take how often each value occurs."""
+    return len(counts) >= _FEWEST_PEOPLE and counts.max() <= _LARGEST_SHARE * counts.sum()
 
 
 def look_personal(words: str, present: pd.Series) -> bool:

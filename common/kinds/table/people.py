@@ -1,7 +1,7 @@
 """Finding the people who have several rows each, so that they are counted once and never named."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import IntEnum
 from functools import cache
 
@@ -43,19 +43,33 @@ class Sign(IntEnum):
     PERSON_NAME = 5
 
 
-def find_people(table: Table, names: Sequence[str]) -> list[str]:
-    """Return the columns whose values repeat because a person has several rows, the likeliest first."""
-    filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
-    repeating = {name: present for name, present in filled if FEWEST_ROWS_SHOWN <= present.nunique() < len(present)}
+def find_people(table: Table, names: Sequence[str], measured: Collection[str] = ()) -> list[str]:
+    """Return the columns whose values repeat because a person has several rows, the likeliest first.
+
+    The `measured` ones show no people by themselves.
+    """
+    repeating = _repeating(table, [name for name in names if name not in measured])
     others = cache(lambda: {name: pd.factorize(table.cells[name])[0] for name in names[:_MOST_TRAITS_TRIED]})
     signs = {name: sign for name, present in repeating.items() if (sign := _sign(name, present, others))}
     if not signs:
         return []
+    repeating |= _repeating(
+        table, [name for name in names if name in measured and _are_whole(table.plain[name].values)]
+    )
     known = repeating[max(signs, key=signs.__getitem__)]
     signs |= {name: Sign.FORM for name in repeating.keys() - signs.keys() if _numbers_them(repeating[name], known)}
     ranked = sorted(signs, key=lambda name: (-signs[name], -repeating[name].nunique(), name))
     # Once the people are known, traits prove nothing more: they go with a height too.
     return [name for name in ranked if signs[name] != Sign.TRAITS or name == ranked[0]]
+
+
+def _repeating(table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
+    filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
+    return {name: present for name, present in filled if FEWEST_ROWS_SHOWN <= present.nunique() < len(present)}
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return not (values % 1 > 0).any()
 
 
 def people_of(cells: pd.Series) -> np.ndarray:

@@ -16,13 +16,15 @@ from common.errors import InputError, short_list
 from common.kinds.table.column_kinds import describe_column
 from common.kinds.table.dates import are_dates, parse_dates
 from common.kinds.table.identifiers import ID_NAME, PERSON_NAME, is_identifier, spaced
-from common.kinds.table.marks import decimal_marks, written_cells
+from common.kinds.table.marks import WrittenNumbers, decimal_marks
+from common.kinds.table.measurements import measurements
 from common.kinds.table.people import find_people, is_personal, once_for_each, people_of
 from common.kinds.table.prose import prose_words
 from common.kinds.table.raters import other_labels
 
 _TOO_MANY_FOR_CHANCE = 50
 """In fewer rows, a count or a measurement may happen to rise as row numbers do."""
+_NUMBER = ColumnProfile(kind="number")
 
 
 def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
@@ -32,13 +34,17 @@ def profile_table(path: Path, table: Table | None, reading: Reading) -> Profile:
     id_column = named_column(table, reading.id, "--id") or _guess_id(table, _others(table, label, group))
     label = label or _guess_label(table, _others(table, id_column, group))
     features = _others(table, label, id_column)
-    personal = find_people(table, features)
+    measured = measurements(table)
+    personal = find_people(table, features, measured)
     keys = list(dict.fromkeys(filter(None, [group, *personal[:1]])))
     people = [people_of(table.cells[key]) for key in keys]
     raters, doubted = other_labels(table, label, [name for name in features if name not in (*keys, *personal)])
     columns: dict[str, ColumnProfile] = {}
     notes: list[str] = []
     for name in features:
+        if name in measured and name not in (*raters, *keys, *personal):
+            columns[name] = _NUMBER
+            continue
         cells = table.cells[name]
         may_count_rows = len(features) > 1 and (name == table.cells.columns[0] or len(table) >= _TOO_MANY_FOR_CHANCE)
         if name in raters:
@@ -85,6 +91,7 @@ def _rare_labels(cells: pd.Series, people: list[np.ndarray]) -> list[str]:
 
 def _guess_id(table: Table, names: list[str]) -> str | None:
     """Prefer a column named like an id. One with a few gaps counts, so that they get reported."""
+    names = [name for name in names if name not in table.plain or ID_NAME.fullmatch(spaced(name))]
     filled = {name: cells[cells != ""] for name in names if len(cells := table.cells[name])}
     unique = [name for name, cells in filled.items() if len(cells) >= 0.95 * len(table) - 1 and cells.is_unique]
     named = sorted((name for name in unique if ID_NAME.fullmatch(spaced(name))), key=lambda name: (len(name), name))
@@ -127,13 +134,14 @@ def _guess_label(table: Table, names: list[str]) -> str:
 
 def _with_reading(table: Table, columns: dict[str, ColumnProfile], reading: Reading) -> dict[str, ColumnProfile]:
     """Add how this file's numbers and dates are read, where there are two ways to read them."""
-    written = {name: written_cells(table, table.cells[name]) for name, each in columns.items() if each.kind == "number"}
+    everywhere = np.ones(len(table), bool)
+    written = {name: WrittenNumbers(table, name, everywhere) for name, each in columns.items() if each.kind == "number"}
     found: dict[str, dict[str, Any]] = {}
-    for name, mark in decimal_marks(written, table.separator, reading.decimal).items():
-        if numbers.are_ambiguous(written[name]).any():
+    for name, mark in decimal_marks(written.values(), table.separator, reading.decimal).items():
+        if written[name].ambiguous().any():
             found[name] = {
                 "decimal": mark.style if mark.unsettled is None else "open",
-                "needs_decimal": bool(numbers.are_doubtful(written[name], table.separator).any()),
+                "needs_decimal": bool(written[name].doubtful().any()),
             }
     for name in [name for name, column in columns.items() if column.kind == "date"]:
         dates = parse_dates(table.cells[name])

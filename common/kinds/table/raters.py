@@ -43,24 +43,25 @@ def other_labels(table: Table, label: str, names: Sequence[str]) -> tuple[list[s
     """
     labels = _values(table.cells[label])
     classes = set(labels.dropna())
-    agreement = {name: _agreement(table.cells[name], labels, classes) for name in names}
-    are_digits = numbers.are_numbers(pd.Series(sorted(classes), dtype="str")).all()
-    are_common = are_digits or classes <= _COMMON_ANSWERS
+    are_digits = numbers.are_numbers(pd.Series(sorted(classes), dtype="str"))
+    compared = [name for name in names if are_digits.any() or name not in table.plain]
+    agreement = dict.fromkeys(names, 0.0) | {name: _agreement(table.cells[name], labels, classes) for name in compared}
+    are_common = are_digits.all() or classes <= _COMMON_ANSWERS
     found = [
         name
         for name in names
         if agreement[name] >= _SLIGHT
         if not are_common or _LABEL_NAME.search(spaced(name)) or spaced(name).rstrip("0123456789 ") == spaced(label)
     ]
-    found += [name for name in names if name not in found and _spells_out(name, label, table.cells[name], labels)]
+    found += [name for name in names if name not in found and _spells_out(table, name, label, labels)]
     return found, [name for name in names if agreement[name] >= _CLOSE and name not in found]
 
 
-def _spells_out(name: str, label: str, cells: pd.Series, labels: pd.Series) -> bool:
+def _spells_out(table: Table, name: str, label: str, labels: pd.Series) -> bool:
     """Whether a column such as label_text holds the label again, in words or as a code."""
     if not set(spaced(name).split()) & {"label", *spaced(label).split()}:
         return False
-    pairs = pd.concat([_values(cells), labels], axis=1).dropna().drop_duplicates()
+    pairs = pd.concat([_values(table.cells[name]), labels], axis=1).dropna().drop_duplicates()
     return len(pairs) > 1 and bool((pairs.nunique() == len(pairs)).all())
 
 
