@@ -36,7 +36,7 @@ def is_perceptron(network: nn.Module) -> bool:
 def descend(visit: Visit, batches: Iterable[Batch], objective: Objective) -> Tensor:
     """Take a step on each batch as `Descent` would, and return the mean loss of a row."""
     perceptron = _reused(visit.classifier.network, visit.classifier.in_bfloat16)
-    train, lr, losses, sizes = visit.job.train, visit.values["lr"], [], []
+    train, lr, losses, sizes = visit.job.train, visit.values["lr"], [], list[int]()
     with torch.inference_mode():
         for batch in batches:
             # Momentum starts afresh at each visit.

@@ -33,7 +33,7 @@ def choose_device(setting: str, worker: int = 0, in_float64: bool = False) -> to
         if not torch.backends.mps.is_available():
             raise InputError("device=mps is not available: PyTorch sees no Apple GPU. Use device=auto.")
         return CPU if in_float64 else torch.device("mps")
-    gpus = 0 if setting == "cpu" else torch.cuda.device_count()
+    gpus = 0 if setting == "cpu" else _gpu_count()
     if not gpus and setting in ("cpu", "auto"):
         return CPU
     named = [int(index) for index in setting.split(":")[1:]]
@@ -46,6 +46,12 @@ def choose_device(setting: str, worker: int = 0, in_float64: bool = False) -> to
         raise InputError(f"device={setting} does not work ({fault}). {_GPU_REMEDY}, or use device=cpu.")
     _warn_once(f"The GPU does not work ({fault}), so the CPU is used. {_GPU_REMEDY}.")
     return CPU
+
+
+@cache
+def _gpu_count() -> int:
+    """PyTorch asks the driver each time until CUDA has started, and a rehearsal asks for each of its sites."""
+    return torch.cuda.device_count()
 
 
 @cache

@@ -34,6 +34,8 @@ __all__ = [
 
 # ONNX Runtime reports to its maker from the moment that it is imported, which other libraries may do.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Apple's GPUs lack a few kernels, such as the Dirichlet draw. PyTorch reads this when it is imported.
+os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 # The lightest first, and only on first use: PyTorch takes seconds, which `fedlnl --help` must not wait for.
 _MODULES = (

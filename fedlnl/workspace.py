@@ -30,7 +30,7 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder, self.out, self.log = folder, folder.parent, folder.parent / "runtime.log"
         self._map, self.site = cache(_open_store), lru_cache(_SITES_KEPT_OPEN)(self._open_site)
-        self.settings, self.resources, self.site_names, self._classes, self._encoding = self._load("plan")
+        self.settings, self.resources, self.site_names, self._classes, self._encoding, self._starts = self._load("plan")
         self.named_gpu = None
         """In a simulation, the number in a setting such as `device=cuda:1`. Its processes see that card alone."""
         if self.settings.runtime.name == "simulation" and (index := self.settings.device.partition(":")[2]):
@@ -46,14 +46,15 @@ class Workspace:
 
     def _open_site(self, number: int, worker: int = 0) -> Site:
         """`worker` decides which GPU the site uses."""
-        name, data, threads = self.site_names[number], self._load(f"site-{number}"), self.resources.threads
+        name, data, threads = self.site_names[number], self._load("sites", self._starts[number]), self.resources.threads
         return build_site(name, data, self._classes, self._encoding, self.settings, self.out, threads, worker)
 
-    def _load(self, name: str) -> Any:
+    def _load(self, name: str, start: int = 0) -> Any:
         class Unpickler(pickle.Unpickler):
             persistent_load = staticmethod(self._map)
 
         with (self.folder / name).open("rb") as file:
+            file.seek(start)
             return Unpickler(file).load()
 
 
@@ -95,7 +96,14 @@ def _write(folder: Path, settings: Settings, federation: Federation, resources: 
         def persistent_id(self, value: object) -> str | None:
             return files.get(id(value))
 
-    parts = {"plan": (settings, resources, list(sites), task.classes, task.encoding), "task": task}
-    for name, part in (parts | {f"site-{number}": data for number, data in enumerate(sites.values())}).items():
+    def dump(name: str, *parts: object) -> list[int]:
+        """Return where each part starts. Thousands of files would take seconds to make and to delete."""
         with (folder / name).open("wb") as file:
-            Pickler(file).dump(part)
+            starts = []
+            for part in parts:
+                starts.append(file.tell())
+                Pickler(file).dump(part)
+            return starts
+
+    dump("task", task)
+    dump("plan", (settings, resources, list(sites), task.classes, task.encoding, dump("sites", *sites.values())))

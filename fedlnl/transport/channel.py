@@ -4,7 +4,7 @@ import pickle
 import socket
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
-from typing import IO
+from typing import IO, Any
 
 from flwr.app import ArrayRecord, Message
 
@@ -19,7 +19,7 @@ class Channel:
 
     def __init__(self, connection: Connection) -> None:
         with connection, socket.socket(fileno=socket.dup(connection.fileno())) as line:
-            self._file = line.makefile("rwb")
+            self._file: Any = line.makefile("rwb")
         self._last: dict[str, ArrayRecord] = {}
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from support import as_file, blobs, metrics, model_for, pictures, read_rows, set
 
 from client.batches import Batch, Source, epoch_batches
 from client.optimizers import fresh_optimizer
+from client.perceptron import descend
 from client.trainers import TRAINERS
 from client.training import Descent
 from common.data.encoding import Encoding
@@ -39,7 +40,8 @@ def test_one_fedlnl_step_by_hand(scale, weight):
 
 
 @pytest.mark.parametrize("method", [name for name in TRAINERS if name != "fedlnl_linear"])  # which sums on the host
-def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkeypatch):
+@pytest.mark.parametrize("model", ["cnn", "mlp"])
+def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, model, monkeypatch):
     """Meta tensors have no values and mix with no CPU tensor, so this finds what would stall or break a GPU."""
     # These have CUDA kernels, but no meta ones.
     monkeypatch.setattr(torch, "_sample_dirichlet", torch.empty_like)
@@ -50,8 +52,9 @@ def test_a_visit_stays_on_its_device_and_never_reads_a_value_back(method, monkey
     monkeypatch.setattr(
         Classifier, "outputs", lambda _, rows, network=None: [(rows, 5 * torch.eye(2)[[0, 1, 0, 0, 0]])]
     )
+    monkeypatch.setattr(TRAINERS["fedlnl_plus"], "tally_anchors", lambda *_: {})
     correcting = {"matrix": torch.eye(2), "most_mixed": torch.tensor([0.2])} if method == "fedlnl_plus" else {}
-    words = f"method={method}", "model=cnn", "train.batch_size=2", "train.epochs=1"
+    words = f"method={method}", f"model={model}", "train.batch_size=2", "train.epochs=1"
     on_meta = trainer(*words, device="meta", **correcting)
     loss = on_meta.fit_on(torch.ones(5)) if method == "flrd" else on_meta.fit()
     assert loss.device.type == "meta"
@@ -73,11 +76,48 @@ def test_the_reused_optimizer_steps_as_a_new_one_of_pytorchs(momentum):
 
 
 @pytest.mark.parametrize("native", [False, True])
-def test_a_cpu_takes_bfloat16_only_natively_and_for_convolutions(monkeypatch, native):
+def test_a_cpu_takes_bfloat16_only_natively_and_where_it_pays(monkeypatch, native):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     cases = ("auto", True), ("auto", False), ("fp32", True), ("bf16", False)
     chosen = [uses_bfloat16(precision, torch.device("cpu"), convolutional) for precision, convolutional in cases]
     assert chosen == [native, False, False, True]
+
+
+def test_a_large_perceptron_takes_native_bfloat16_and_a_small_one_does_not(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    built = (
+        Classifier(ModelSettings(name="mlp"), Encoding(input_shape=(width,)), 10, torch.device("cpu"), "auto")
+        for width in (784, 100)
+    )
+    assert [each.in_bfloat16 for each in built] == [True, False]
+
+
+@pytest.mark.parametrize("method", ["fedavg", "fedlnl_plus"])
+@pytest.mark.parametrize(
+    "words", ["model=linear", "model=mlp", "train.momentum=0", "train.weight_decay=0.1", "precision=bf16"]
+)
+def test_a_written_out_backward_pass_steps_as_autograd_does(method, words):
+    matrix = {"matrix": torch.tensor([[0.7, 0.3], [0.1, 0.9]]), "most_mixed": torch.tensor([0.3])}
+    site = trainer(f"method={method}", "model=mlp", "train.batch_size=2", *words.split(), **matrix)
+    classifier, batches, results = site.classifier, list(site.shuffler.epochs(site.source)), []
+    batches, start = [each._replace(inputs=each.inputs / 2550) for each in batches], classifier.weights()
+    classifier.in_bfloat16 = is_rough = words == "precision=bf16"
+    by_hand = partial(descend, site.visit, batches, site.written_out_loss)
+    # Twice, as momentum must start afresh.
+    for fit in (by_hand, by_hand, lambda: Descent(site.visit).run(batches, site.batch_loss)):
+        torch.manual_seed(1)
+        classifier.network.load_state_dict(start)
+        results.append((fit(), {name: each - start[name] for name, each in classifier.weights().items()}))
+    torch.testing.assert_close(results[0], results[1], rtol=0, atol=0)
+    torch.testing.assert_close(results[0], results[2], rtol=0, atol=3e-3 if is_rough else 1e-6)
+    assert max(each.abs().max() for each in results[0][1].values()) > 0.01
+
+
+def test_a_trainer_with_its_own_loss_or_step_goes_through_autograd():
+    own_loss = type("OwnLoss", (TRAINERS["fedlnl_plus"],), {"batch_loss": lambda *_: None})
+    written_out = {name for name, each in {**TRAINERS, "own": own_loss}.items() if each._is_written_out()}
+    assert {"fedavg", "fedlnl_plus"} <= written_out
+    assert not written_out & {"own", "fedprox", "fedlnl", "rofl"}
 
 
 def test_shift_and_flip_by_hand():

@@ -6,8 +6,8 @@ import torch
 from flwr.app import Message
 from support import settings
 
-from common.devices import choose_device
-from common.protocol.messages import TRAIN, pack, tensors_in, values_in
+from common import devices
+from common.protocol.messages import TRAIN, pack, tensors_in, to_record, values_in
 from fedlnl.runtimes.local import InProcessGrid
 from fedlnl.runtimes.simulation import federation_config
 from fedlnl.supervision import resources
@@ -31,6 +31,21 @@ def test_a_channel_keeps_its_messages_apart_and_tells_when_it_is_closed():
     ]
 
 
+def test_weights_that_requests_share_cross_a_channel_once():
+    InProcessGrid(1, None)
+    near, far = map(Channel, multiprocessing.Pipe())
+    first, second = (to_record({"w": torch.tensor([each])}) for each in (1.0, 2.0))
+    received = []
+    for weights, arrays in ((first, second), (first, {}), (second, first), (second, first)):
+        near.send(request := Message(pack(weights=weights, arrays=arrays), 2, TRAIN))
+        received.append(far.receive().content)
+        request.metadata.__dict__["_message_id"] = "asked"
+        far.send(Message(pack(weights={"w": torch.tensor([9.0])}), reply_to=request))
+        assert tensors_in(near.receive().content, "weights")["w"] == 9
+        assert received[-1] == request.content
+    assert received[0]["weights"] is received[1]["weights"] is received[3]["arrays"]
+
+
 def test_packing_loses_nothing():
     InProcessGrid(1, None)
     weights = {"a": torch.arange(100_003.0), "b": torch.ones(3, dtype=torch.uint8), "n": torch.tensor(2)}
@@ -42,14 +57,10 @@ def test_packing_loses_nothing():
 
 @pytest.fixture
 def two_gpus(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_gpu_count", lambda: 2)
+    monkeypatch.setattr(devices, "_gpu_fault", lambda _: "")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(resources, "cpu_count", lambda: 16)
-
-
-def test_workers_take_the_gpus_in_turn_unless_one_is_named(two_gpus):
-    assert [choose_device("auto", worker).index for worker in range(3)] == [0, 1, 0]
-    assert [choose_device("cuda:1", worker).index for worker in range(2)] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from client.trainers import TRAINERS, Trainer
 from common.errors import FedLNLError, InputError
 from common.protocol.messages import pack, values_in
 from common.protocol.statistics import ReplyForm
-from server.checkpoints import CheckpointFolder
+from server.checkpoints import Checkpoint, CheckpointFolder
 from server.send import Send
 from server.strategies import STRATEGIES, Strategy
+from server.strategies.fedavg import MethodState
 
 
 @pytest.fixture(scope="module")
@@ -34,16 +35,16 @@ def test_every_method_resumes_to_the_same_model_after_breaking_in_any_round(tmp_
     )
     words += ("federation.sites_per_round=2", *["method.warm_up_steps=5"] * (method == "fedlnl_plus"))
     whole = train(tmp_path / "whole", *words).folder
-    save = CheckpointFolder.save
+    serialise = CheckpointFolder.serialise
 
-    def break_once(self, checkpoint):
+    def break_once(checkpoint):
         if checkpoint.rounds in to_break:
             to_break.remove(checkpoint.rounds)
             raise FedLNLError("broken")
-        save(self, checkpoint)
+        return serialise(checkpoint)
 
     to_break = {2, 4, 7}
-    monkeypatch.setattr(CheckpointFolder, "save", break_once)
+    monkeypatch.setattr(CheckpointFolder, "serialise", staticmethod(break_once))
     while to_break:
         with pytest.raises(FedLNLError, match="broken"):
             train(tmp_path / "run", *words)
@@ -227,7 +228,8 @@ def test_a_method_with_site_state_and_a_second_exchange_resumes(tmp_path, monkey
 
 
 def test_an_extended_cosine_run_trains_on_and_resumes(tmp_path, monkeypatch):
-    words, save = ("method=fedavg", "noise=none", "train.schedule=cosine", "train.lr=0.0003"), CheckpointFolder.save
+    words = "method=fedavg", "noise=none", "train.schedule=cosine", "train.lr=0.0003"
+    serialise = CheckpointFolder.serialise
     planned = train(tmp_path / "planned", *words, "federation.rounds=16")
     short = train(tmp_path / "whole", *words, "federation.rounds=8")
     shutil.copytree(tmp_path / "whole", tmp_path / "broken")
@@ -235,9 +237,39 @@ def test_an_extended_cosine_run_trains_on_and_resumes(tmp_path, monkeypatch):
     assert short.accuracy + 0.05 < extended.accuracy == pytest.approx(planned.accuracy, abs=0.02)
 
     with monkeypatch.context() as patch:
-        patch.setattr(CheckpointFolder, "save", lambda self, each: 1 / (12 - each.rounds) and save(self, each))
+        patch.setattr(CheckpointFolder, "serialise", lambda _, each: 1 / (12 - each.rounds) and serialise(each))
         with pytest.raises(ZeroDivisionError):
             train(tmp_path / "broken", *words, "federation.rounds=16")
     assert model_bytes(train(tmp_path / "broken", *words, "federation.rounds=16").folder) == model_bytes(
         extended.folder
     )
+
+
+def test_a_long_history_is_kept_whole_and_each_round_is_packed_once(tmp_path):
+    folder, checkpoint, packed = CheckpointFolder(tmp_path), Checkpoint(MethodState(1, {}, {})), b""
+    for number in range(1, 161):
+        checkpoint.history.append({"round": number, "accuracy": None})
+        if number % 51 == 0:
+            folder.save(checkpoint)
+            checkpoint = folder.load()
+        checkpoint.pack_history()
+        checkpoint.history[-1] |= {"accuracy": number / 7}
+        assert checkpoint.packed[1].startswith(packed)
+        packed = checkpoint.packed[1]
+    folder.save(checkpoint)
+    assert folder.load().history == [{"round": number, "accuracy": number / 7} for number in range(1, 161)]
+    assert (tmp_path / "latest.safetensors").read_bytes().count(b"accuracy") == 10
+
+
+def test_a_checkpoint_that_fails_during_the_next_round_stops_the_run_before_its_line(tmp_path, monkeypatch):
+    write, written = CheckpointFolder.write, []
+
+    def fill_the_disk(self, content):
+        if len(written) == 2:
+            raise OSError(28, "No space left on device")
+        written.append(write(self, content))
+
+    monkeypatch.setattr(CheckpointFolder, "write", fill_the_disk)
+    with pytest.raises((OSError, FedLNLError), match="No space left"):
+        train(tmp_path, "method=fedavg", "federation.rounds=9")
+    assert len(metrics(tmp_path)) == CheckpointFolder(tmp_path / "checkpoint").load().rounds == 2
