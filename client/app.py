@@ -73,7 +73,12 @@ def _open_visit(site: Site, request: RecordDict) -> Visit:
     if job.model.name not in ARCHITECTURES and not site.encoding.backbone:
         raise Refusal("the model is not installed there")
     classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
-    classifier.load(tensors_in(request, messages.WEIGHTS), tensors_in(request, messages.SCALING))
+    weights, scaling = tensors_in(request, messages.WEIGHTS), request.get(messages.SCALING)
+    if scaling is not None and classifier.scaled_by is scaling:  # a worker gets the same record for a whole run
+        classifier.load_weights(weights)
+    else:
+        classifier.load(weights, tensors_in(request, messages.SCALING))
+        classifier.scaled_by = scaling
     try:
         state = StateFolder(site.state_folder, envelope).load()
     except DamagedState as damaged:

@@ -17,11 +17,11 @@ class ReusedSGD:
         self._parts = [(each.detach(), torch.zeros_like(each), each) for each in network.parameters()]
         plain: Any = {"dampening": 0, "nesterov": False, "maximize": False, "foreach": False, "fused": True}
         self._step: Any = partial(sgd, momentum=settings.momentum, weight_decay=settings.weight_decay, **plain)
-        self._lr = settings.lr
+        self._lr, self._has_momentum = settings.lr, bool(settings.momentum)
 
     def restart(self, lr: float) -> None:
         self._lr = lr
-        for _, velocity, _ in self._parts:
+        for _, velocity, _ in self._parts if self._has_momentum else ():
             velocity.zero_()
 
     def step(self) -> None:

@@ -1,90 +1,108 @@
-"""SGD for `linear` and `mlp`, with the backward pass written out. Autograd costs such a network more than its sums."""
+"""SGD for `linear` and `mlp` on a CPU, in NumPy with the backward pass written out.
+
+On so small a network, PyTorch spends longer starting its operations and tracking gradients than on the sums.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from client.batches import Batch
-from client.training import mean_loss
 from client.visit import Visit
+from common.devices import using_blas_threads
+from common.models.classifier import Classifier
 
-LossOfLogits = Callable[[Tensor], tuple[Tensor, Tensor]]
+LossOfLogits = Callable[[Any], tuple[Any, Any]]
 """Takes a batch's logits, and returns its mean loss with the gradient of that for the logits."""
-Objective = Callable[[Batch], tuple[Tensor, LossOfLogits]]
+WrittenOutLoss = Callable[[Batch], tuple[Tensor, LossOfLogits]]
 """Takes a batch, and returns the network's inputs with their loss."""
 
 _SHAPES = [nn.Flatten, nn.Linear], [nn.Flatten, nn.Linear, nn.ReLU, nn.Linear]
 
 
-def cross_entropy_with_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    log_probs, places = logits.log_softmax(1), labels[:, None]
-    loss, gradient = nn.functional.nll_loss(log_probs, labels), log_probs.exp_()
-    return loss, gradient.scatter_(1, places, gradient.gather(1, places).sub_(1)).div_(len(labels))
+def cross_entropy_with_gradient(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    logits -= logits.max(1, keepdims=True)
+    given, gradient = (np.arange(rows := len(labels)), labels), np.exp(logits)
+    totals = gradient.sum(1)
+    loss = (np.log(totals) - logits[given]).sum() / rows
+    gradient /= rows * totals[:, None]
+    gradient[given] -= 1 / rows
+    return loss, gradient
 
 
-def is_perceptron(network: nn.Module) -> bool:
+def is_perceptron(classifier: Classifier) -> bool:
+    network = classifier.network
     return (
-        type(network) is nn.Sequential
+        classifier.device.type == "cpu"
+        and not classifier.in_bfloat16
+        and type(network) is nn.Sequential
         and [type(layer) for layer in network] in _SHAPES
-        and all(layer.bias is not None for layer in network[1::2])
+        and all(layer.bias is not None for layer in list(network)[1::2])
         and all(each.requires_grad for each in network.parameters())
     )
 
 
-def descend(visit: Visit, batches: Iterable[Batch], objective: Objective) -> Tensor:
+def descend(visit: Visit, batches: Iterable[Batch], loss: WrittenOutLoss) -> Tensor:
     """Take a step on each batch as `Descent` would, and return the mean loss of a row."""
-    perceptron = _reused(visit.classifier.network, visit.classifier.in_bfloat16)
-    train, lr, losses, sizes = visit.job.train, visit.values["lr"], [], list[int]()
-    with torch.inference_mode():
+    perceptron, train, total, rows = _reused(visit.classifier.network), visit.job.train, 0.0, 0
+    # The server refuses the NaN of a run that diverges, and says so.
+    with using_blas_threads(visit.site.threads), np.errstate(all="ignore"):
         for batch in batches:
-            # Momentum starts afresh at each visit.
-            losses.append(perceptron.accumulate(*objective(batch), momentum=train.momentum if sizes else 0))
-            perceptron.step(lr, train.weight_decay)
-            sizes.append(len(batch.labels))
-    return mean_loss(losses, sizes)
+            inputs, loss_of = loss(batch)
+            flat = inputs.numpy().reshape(size := inputs.shape[0], -1)
+            momentum = train.momentum if rows else 0  # it starts afresh at each visit
+            total, rows = total + size * float(perceptron.accumulate(flat, loss_of, momentum)), rows + size
+            perceptron.step(visit.values["lr"], train.weight_decay)
+    return torch.tensor(total / rows)
 
 
 class _Perceptron:
-    def __init__(self, network: nn.Module, in_bfloat16: bool) -> None:
-        self._values = [each.detach() for each in network.parameters()]
-        self._velocities = [torch.zeros_like(each) for each in self._values]
-        self._dtype = torch.bfloat16 if in_bfloat16 else torch.float32
+    """Changes the network's own weights, with the BLAS routines that work in place."""
 
-    def accumulate(self, inputs: Tensor, loss_of: LossOfLogits, momentum: float) -> Tensor:
+    def __init__(self, network: nn.Module) -> None:
+        from scipy.linalg import blas
+
+        self._blas, self._values = blas, [each.detach().numpy() for each in network.parameters()]
+        self._velocities = [np.zeros_like(each) for each in self._values]
+        self._flat = [(each.ravel(), own.ravel()) for each, own in zip(self._values, self._velocities, strict=True)]
+
+    def accumulate(self, inputs: np.ndarray, loss_of: LossOfLogits, momentum: float) -> float:
         """Set the velocities to `momentum` times themselves plus this batch's gradients, and return its loss."""
-        dtype = self._dtype
-        values = self._values if dtype == torch.float32 else [each.to(dtype) for each in self._values]
-        layers = [inputs.flatten(1).to(dtype)]
-        if len(values) > 2:
-            layers.append(nn.functional.linear(layers[0], *values[:2]).relu_())
-        loss, gradient = loss_of(nn.functional.linear(layers[-1], *values[-2:]).float())
-        self._add_gradients(self._velocities[-2:], gradient := gradient.to(dtype), layers[-1], momentum)
-        if len(values) > 2:
-            gradient = (gradient @ values[2]).mul_(layers[1].sign_())
-            self._add_gradients(self._velocities[:2], gradient, layers[0], momentum)
+        values, hidden = self._values, inputs
+        if has_two_layers := len(values) > 2:
+            hidden = self._dense(inputs, *values[:2])
+            np.maximum(hidden, 0, out=hidden)
+        loss, gradient = loss_of(self._dense(hidden, *values[-2:]))
+        self._add_gradients(self._velocities[-2:], gradient, hidden, momentum)
+        if has_two_layers:
+            gradient = gradient @ values[2]
+            gradient *= hidden > 0
+            self._add_gradients(self._velocities[:2], gradient, inputs, momentum)
         return loss
 
-    def _add_gradients(self, velocities: list[Tensor], gradient: Tensor, inputs: Tensor, momentum: float) -> None:
-        weight, bias = velocities
-        if self._dtype == weight.dtype:
-            weight.addmm_(gradient.T, inputs, beta=momentum)
-        else:
-            _decay_and_add(weight, gradient.T @ inputs, momentum)
-        _decay_and_add(bias, gradient.sum(0, dtype=bias.dtype), momentum)
-
     def step(self, lr: float, weight_decay: float) -> None:
-        for values, velocity in zip(self._values, self._velocities, strict=True):
-            values.add_(velocity.add_(values, alpha=weight_decay) if weight_decay else velocity, alpha=-lr)
+        for values, velocity in self._flat:
+            if weight_decay:
+                self._blas.saxpy(values, velocity, a=weight_decay)
+            self._blas.saxpy(velocity, values, a=-lr)
 
+    @staticmethod
+    def _dense(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        outputs = inputs @ weight.T
+        outputs += bias
+        return outputs
 
-def _decay_and_add(velocity: Tensor, gradient: Tensor, momentum: float) -> None:
-    """Without momentum the old values are not read, as another site may have left NaN there."""
-    if momentum:
-        torch.add(gradient, velocity, alpha=momentum, out=velocity)
-    else:
-        velocity.copy_(gradient)
+    def _add_gradients(
+        self, velocities: list[np.ndarray], gradient: np.ndarray, inputs: np.ndarray, momentum: float
+    ) -> None:
+        """BLAS sees a row-major matrix as its transpose. With no momentum it does not read what another site left."""
+        weight, bias = velocities
+        self._blas.sgemm(1, inputs.T, gradient.T, momentum, weight.T, trans_b=True, overwrite_c=True)
+        bias[:] = momentum * bias + gradient.sum(0) if momentum else gradient.sum(0)
 
 
 _reused = lru_cache(maxsize=1)(_Perceptron)

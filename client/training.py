@@ -1,11 +1,13 @@
 """The one local training loop, which every method runs with its own loss."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from client.batches import Batch, Source, epoch_batches
+from client.batches import Batch, Source, all_epochs, epoch_batches
 from client.optimizers import fresh_optimizer
 from client.visit import Visit
 from common.seeds import derive_seed
@@ -26,16 +28,11 @@ class Shuffler:
         return epoch_batches(source, size, visit.augmentation, self._generator, preprocess)
 
     def epochs(self, source: Source) -> Iterator[Batch]:
-        visit, shape = self._visit, self._visit.classifier.preprocess.shape
-        if len(shape) == 1 and visit.job.train.epochs > 1 and len(source.labels) * shape[0] <= _MOST_VALUES_KEPT:
-            # A table's columns cost as much to encode as to train on, so that is done once for all epochs.
-            rows = torch.arange(len(source.labels), device=source.labels.device)
-            source = Source(visit.classifier.preprocess(source.stored(rows)), rows, source.labels)
-            for _ in range(visit.job.train.epochs):
-                yield from epoch_batches(source, visit.job.train.batch_size, None, self._generator, lambda rows: rows)
-            return
-        for _ in range(visit.job.train.epochs):
-            yield from self.epoch(source)
+        train, preprocess = self._visit.job.train, self._visit.classifier.preprocess
+        is_small = train.epochs * len(source.labels) * math.prod(preprocess.shape) <= _MOST_VALUES_KEPT
+        if is_small and not self._visit.augmentation and not self._visit.architecture.convolutional:
+            return all_epochs(source, train.batch_size, train.epochs, self._generator, preprocess)
+        return chain.from_iterable(self.epoch(source) for _ in range(train.epochs))
 
     def endless(self, source: Source) -> Iterator[Batch]:
         while True:
@@ -67,11 +64,7 @@ class Descent:
             self._optimizer.step()
             self._optimizer.zero_grad()
             losses.append(loss.detach())
-        return mean_loss(losses, sizes)
-
-
-def mean_loss(losses: list[Tensor], sizes: list[int]) -> Tensor:
-    return (torch.stack(losses) * torch.tensor(sizes, device=losses[0].device)).sum() / sum(sizes)
+        return (torch.stack(losses) * torch.tensor(sizes, device=losses[0].device)).sum() / sum(sizes)
 
 
 def _freeze_batch_norm(network: nn.Module) -> None:

@@ -8,7 +8,7 @@ from flwr.app import RecordDict
 from client.site import Site
 from common.kinds import row_kind
 from common.kinds.base import Augmentation
-from common.models.architectures import find_architecture
+from common.models.architectures import Architecture, find_architecture
 from common.models.classifier import Classifier
 from common.protocol.messages import ARRAYS, Envelope, Job, Tensors, tensors_in
 from common.settings import rounds_in
@@ -33,8 +33,12 @@ class Visit:
         return self.envelope.round, self.envelope.step, self.site.name
 
     @property
+    def architecture(self) -> Architecture:
+        return find_architecture(self.job.model, self.site.encoding)
+
+    @property
     def augmentation(self) -> Augmentation | None:
-        architecture, augment = find_architecture(self.job.model, self.site.encoding), self.job.train.augment
+        architecture, augment = self.architecture, self.job.train.augment
         wanted = architecture.convolutional if augment == "auto" else augment
         return row_kind(self.site.encoding).augmentation(architecture.max_shift) if wanted else None
 

@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from typing import Any
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from common.errors import FedLNLError, InputError
@@ -105,12 +107,13 @@ def moved(tensors: Mapping[str, Tensor], device: torch.device) -> dict[str, Tens
     return result
 
 
-def uses_bfloat16(precision: Precision, device: torch.device, pays_on_a_cpu: bool) -> bool:
+def uses_bfloat16(precision: Precision, device: torch.device, convolutional: bool) -> bool:
+    """On a CPU, perceptrons train in NumPy and frozen encoders run in 8-bit integers instead."""
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and pays_on_a_cpu and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and convolutional and torch.cpu._is_avx512_bf16_supported()
 
 
 def choosing_kernels(precision: Precision) -> AbstractContextManager[None]:
@@ -140,6 +143,18 @@ def using_threads(threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def using_blas_threads(threads: int) -> AbstractContextManager[Any]:
+    """For NumPy and SciPy, whose idle threads spin and slow the sites beside this one."""
+    return _blas_libraries().limit(limits=threads)
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (it brings a library of its own, which must be loaded to be found)
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

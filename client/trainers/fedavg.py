@@ -46,11 +46,7 @@ class Trainer:
     def fit(self) -> Tensor:
         """Train the classifier, and return the mean loss."""
         batches = self.shuffler.epochs(self.source)
-        if (
-            self._is_written_out()
-            and self.visit.job.train.optimizer == "sgd"
-            and is_perceptron(self.classifier.network)
-        ):
+        if self._is_written_out() and self.visit.job.train.optimizer == "sgd" and is_perceptron(self.classifier):
             return descend(self.visit, batches, self.written_out_loss)
         return Descent(self.visit, before_step=self.before_step).run(batches, self.batch_loss)
 
@@ -59,7 +55,7 @@ class Trainer:
 
     def written_out_loss(self, batch: Batch) -> tuple[Tensor, LossOfLogits]:
         """`batch_loss` with its gradient written out, which is faster. It is used only beside its own `batch_loss`."""
-        return batch.inputs, partial(cross_entropy_with_gradient, labels=batch.labels)
+        return batch.inputs, partial(cross_entropy_with_gradient, labels=batch.labels.numpy())
 
     @classmethod
     def _is_written_out(cls) -> bool:

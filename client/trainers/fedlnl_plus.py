@@ -1,5 +1,7 @@
 """FedLNL+ at a site: tally the anchors with the model as it arrived, then train through the server's matrix."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat
@@ -71,7 +73,12 @@ class FedLNLPlusTrainer(Trainer):
             columns = torch.where(self.reviewed[batch.rows, None], as_given, columns)
         mixed = self.most_mixed and self.most_mixed * float(torch.rand(()))
         inputs = self.classifier.preprocess.blend(inputs, inputs.roll(1, 0), mixed) if mixed else inputs
-        return inputs, lambda logits: plus_loss(logits, columns, mixed, self.options.diversity_weight, self.loss_scale)
+
+        def loss_of(logits: Any) -> tuple[Any, Any]:
+            own = columns.numpy() if isinstance(logits, np.ndarray) else columns
+            return plus_loss(logits, own, mixed, self.options.diversity_weight, self.loss_scale)
+
+        return inputs, loss_of
 
     def reply_arrays(self) -> Tensors:
         return self.tally

@@ -2,33 +2,40 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from client.perceptron import LossOfLogits
-from common.noise.transition import label_posterior
+from common.noise.transition import Values, label_posterior
 
 
 def plus_loss(
-    logits: Tensor, columns: Tensor, mixed: float, diversity_weight: float, scale: float
-) -> tuple[Tensor, Tensor]:
+    logits: Values, columns: Values, mixed: float, diversity_weight: float, scale: float
+) -> tuple[Any, Values]:
     """Return -scale · (mean log p·c + diversity_weight · Σ log(1 + diag PᵀP)), and its gradient for the logits.
 
     The c are the columns of the rows' given labels. The second term is FedLNL's logdet(PᵀP + I) with only the diagonal,
     which needs no factorisation. Where each row has the share `mixed` of the row before it, so does its first term.
     """
-    probs, rows = logits.softmax(1), len(logits)
+    arrays: Any = np if isinstance(logits, np.ndarray) else torch
+    probs, rows = arrays.exp(logits - arrays.amax(logits, axis=1, keepdims=True)), len(logits)
+    probs /= probs.sum(1)[:, None]
     scaled, fits = label_posterior(probs, columns)
-    fits.log_()
+    fit = arrays.log(fits).sum() / rows
     if mixed:
-        other_scaled, other_fits = label_posterior(probs, columns.roll(1, 0))
-        scaled, fits = scaled.lerp_(other_scaled, mixed), fits.lerp_(other_fits.log_(), mixed)
+        other_scaled, other_fits = label_posterior(probs, arrays.roll(columns, 1, 0))
+        scaled += mixed * (other_scaled - scaled)
+        fit = fit + mixed * (arrays.log(other_fits).sum() / rows - fit)
     squares = probs * probs
-    spread = squares.sum(0).add_(1)
+    spread = squares.sum(0) + 1
     # `scaled` holds p·∂/∂p. Through the softmax, the logits' gradient is that minus p times its row's sum.
-    scaled.addcmul_(squares, spread.reciprocal(), value=2 * diversity_weight * rows)
-    gradient = scaled.addcmul_(probs, scaled.sum(1, keepdim=True), value=-1).mul_(-scale / rows)
-    return fits.mean().add_(spread.log_().sum(), alpha=diversity_weight).mul_(-scale), gradient
+    squares *= 2 * diversity_weight * rows / spread
+    scaled += squares
+    probs *= scaled.sum(1)[:, None]
+    scaled -= probs
+    scaled *= -scale / rows
+    return -scale * (fit + diversity_weight * arrays.log(spread).sum()), scaled
 
 
 class WrittenOut(torch.autograd.Function):

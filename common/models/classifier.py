@@ -23,8 +23,6 @@ from common.settings import ModelSettings, Precision
 _CPU_BATCH, _GPU_BATCH = (400_000, 4096), (2**22, 2**14)
 _TUNED_ROWS_ON_A_CPU, _TUNED_ROWS_ON_A_GPU = 16, 64
 _LOGITS_A_TRANSFER = 2**20
-_FEWEST_WEIGHTS_IN_BFLOAT16 = 2**17
-"""On a CPU, a smaller dense network spends more on converting its numbers than it saves."""
 WORST_LOSS = 10.0
 
 
@@ -44,6 +42,9 @@ def preprocessing(model: ModelSettings, encoding: Encoding) -> Preprocessing:
 class Classifier:
     """Built once in each process, and loaded with other weights for every visit."""
 
+    scaled_by: object = None
+    """Where the loaded scaling came from, if the caller has noted that."""
+
     def __init__(
         self, model: ModelSettings, encoding: Encoding, class_count: int, device: torch.device, precision: Precision
     ) -> None:
@@ -53,11 +54,7 @@ class Classifier:
         self.network = Ensemble(self.networks) if model.networks > 1 else self.networks[0]
         self.network.to(memory_format=torch.channels_last)
         self.device, self.class_count = device, class_count
-        is_large = sum(each.numel() for each in self.networks[0].parameters()) >= _FEWEST_WEIGHTS_IN_BFLOAT16
-        self._precision, self.in_bfloat16 = (
-            precision,
-            uses_bfloat16(precision, device, architecture.convolutional or is_large),
-        )
+        self._precision, self.in_bfloat16 = precision, uses_bfloat16(precision, device, architecture.convolutional)
         on_cpu = device.type == "cpu"
         values, rows = _CPU_BATCH if on_cpu else _GPU_BATCH
         self.batch_rows = max(16, min(rows, values // math.prod(shape)))
@@ -66,8 +63,12 @@ class Classifier:
         self._batches_a_transfer = 1 if on_cpu else max(1, _LOGITS_A_TRANSFER // (class_count * self.batch_rows))
 
     def load(self, weights: Mapping[str, Tensor], scaling: Mapping[str, Tensor]) -> None:
-        self.network.load_state_dict(moved(weights, self.device))
+        self.scaled_by = None
+        self.load_weights(weights)
         self.preprocess.load_state_dict(scaling)
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.network.load_state_dict(moved(weights, self.device))
 
     def weights(self) -> Tensors:
         return copy_weights(self.network)

@@ -23,7 +23,7 @@ class Forward:
         self._encoder, self._device, self._precision = encoder.eval(), device, precision
         encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.on_cpu = device.type == "cpu"
-        self.numbers = "bf16" if uses_bfloat16(precision, device, pays_on_a_cpu=False) else "fp32"
+        self.numbers = "bf16" if uses_bfloat16(precision, device, convolutional=False) else "fp32"
         """What it computes in. Features of different numbers are cached apart."""
         weights = sum(each.numel() for each in encoder.parameters())
         if precision == "auto" and self.on_cpu and weights >= _FEWEST_WEIGHTS_CONVERTED:

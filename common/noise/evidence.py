@@ -12,13 +12,12 @@ the outcome and a rare class fit the first account. Only labels that disagree ho
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
+from common.devices import using_blas_threads
 from common.noise import anchors
 from common.noise.transition import label_posterior
 
@@ -213,17 +212,12 @@ def _fit(rows: JudgedRows, most_strength: float, log_slope: float, slope_deviati
 
     limits = [(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE), (0, most_strength), *[(-_MOST_BIAS, _MOST_BIAS)] * classes]
     start, bounds = np.r_[log_slope, min(1, most_strength / 2), np.zeros(classes)], np.array(limits) / units[:, None]
-    with _thread_pools().limit(limits=1, user_api="blas"):  # idle threads spin, and slow the sites beside this one
+    with using_blas_threads(1):
         best = minimize(cost, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.02})
     values = best.x * units
     derivatives = torch.from_numpy(np.column_stack(by_row(values)[1])).double()
     information = (derivatives.T @ derivatives).numpy() + np.diag(precisions)
     return Account(math.exp(values[0]), values[2:], float(values[1]), -float(best.fun), information)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -127,7 +127,7 @@ def to_record(tensors: Mapping[str, Tensor]) -> ArrayRecord:
 
 def to_array(values: np.ndarray) -> Array:
     """Write Flower's own format, with one copy of the values where Flower makes two."""
-    dtype = values.dtype.name
+    dtype = _name_of(values.dtype)
     return Array(dtype, values.shape, _NUMPY_FORMAT, b"".join((_npy_header(dtype, values.shape), values.data)))
 
 
@@ -141,6 +141,12 @@ def view_of(array: Array) -> np.ndarray:
     if array.data[: len(header)] != header:
         return array.numpy()
     return np.frombuffer(array.data, array.dtype, offset=len(header)).reshape(array.shape)
+
+
+@lru_cache
+def _name_of(dtype: np.dtype) -> str:
+    """NumPy works it out anew each time, which takes longer than copying a small array."""
+    return dtype.name
 
 
 @lru_cache(maxsize=1024)

@@ -76,32 +76,20 @@ def test_the_reused_optimizer_steps_as_a_new_one_of_pytorchs(momentum):
 
 
 @pytest.mark.parametrize("native", [False, True])
-def test_a_cpu_takes_bfloat16_only_natively_and_where_it_pays(monkeypatch, native):
+def test_a_cpu_takes_bfloat16_only_natively_and_for_convolutions(monkeypatch, native):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     cases = ("auto", True), ("auto", False), ("fp32", True), ("bf16", False)
     chosen = [uses_bfloat16(precision, torch.device("cpu"), convolutional) for precision, convolutional in cases]
     assert chosen == [native, False, False, True]
 
 
-def test_a_large_perceptron_takes_native_bfloat16_and_a_small_one_does_not(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    built = (
-        Classifier(ModelSettings(name="mlp"), Encoding(input_shape=(width,)), 10, torch.device("cpu"), "auto")
-        for width in (784, 100)
-    )
-    assert [each.in_bfloat16 for each in built] == [True, False]
-
-
 @pytest.mark.parametrize("method", ["fedavg", "fedlnl_plus"])
-@pytest.mark.parametrize(
-    "words", ["model=linear", "model=mlp", "train.momentum=0", "train.weight_decay=0.1", "precision=bf16"]
-)
+@pytest.mark.parametrize("words", ["model=linear", "model=mlp", "train.momentum=0", "train.weight_decay=0.1"])
 def test_a_written_out_backward_pass_steps_as_autograd_does(method, words):
     matrix = {"matrix": torch.tensor([[0.7, 0.3], [0.1, 0.9]]), "most_mixed": torch.tensor([0.3])}
     site = trainer(f"method={method}", "model=mlp", "train.batch_size=2", *words.split(), **matrix)
     classifier, batches, results = site.classifier, list(site.shuffler.epochs(site.source)), []
     batches, start = [each._replace(inputs=each.inputs / 2550) for each in batches], classifier.weights()
-    classifier.in_bfloat16 = is_rough = words == "precision=bf16"
     by_hand = partial(descend, site.visit, batches, site.written_out_loss)
     # Twice, as momentum must start afresh.
     for fit in (by_hand, by_hand, lambda: Descent(site.visit).run(batches, site.batch_loss)):
@@ -109,7 +97,7 @@ def test_a_written_out_backward_pass_steps_as_autograd_does(method, words):
         classifier.network.load_state_dict(start)
         results.append((fit(), {name: each - start[name] for name, each in classifier.weights().items()}))
     torch.testing.assert_close(results[0], results[1], rtol=0, atol=0)
-    torch.testing.assert_close(results[0], results[2], rtol=0, atol=3e-3 if is_rough else 1e-6)
+    torch.testing.assert_close(results[0], results[2], rtol=0, atol=1e-6)
     assert max(each.abs().max() for each in results[0][1].values()) > 0.01
 
 
