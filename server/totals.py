@@ -109,7 +109,7 @@ def site_factors(rows: Mapping[str, int], cap: float) -> dict[str, tuple[float, 
     return {site: (share, share * total / max(1, rows[site]) if cap < 1 else 1) for site, share in shares}
 
 
-def site_shares(rows: Sequence[int], cap: float = 1.0) -> np.ndarray:
+def site_shares(rows: Sequence[float], cap: float = 1.0) -> np.ndarray:
     """Return N_m / N for each site, none above `cap`. What a capped site loses goes to the others in proportion."""
     sizes = np.array(rows, np.float64)
     if cap * len(sizes) <= 1 or not sizes.any():

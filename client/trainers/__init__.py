@@ -1,6 +1,7 @@
 """Each method's work at a site. A server can choose among these and the installed plug-ins, and among nothing else."""
 
 from client.refusal import Refusal
+from client.trainers.co_teaching import CoTeachingTrainer
 from client.trainers.dividemix import DivideMixTrainer
 from client.trainers.dp_sgd import PrivateKnownTransitionTrainer, PrivateTrainer
 from client.trainers.fedavg import Trainer
@@ -9,6 +10,7 @@ from client.trainers.fedlnl import FedLNLTrainer
 from client.trainers.fedlnl_linear import FedLNLLinearTrainer
 from client.trainers.fedlnl_plus import FedLNLPlusTrainer
 from client.trainers.fedlsr import FedLSRTrainer
+from client.trainers.fednoro import FedNoRoTrainer
 from client.trainers.fedprox import FedProxTrainer
 from client.trainers.flrd import FLRDTrainer
 from client.trainers.gradient_matrix import FedLNLGTrainer, SAdaptationTrainer, VolMinNetTrainer
@@ -19,6 +21,7 @@ from common.plugins import METHODS, registry
 from common.protocol.messages import Job
 
 _OWN: dict[str, type[Trainer]] = {
+    "co_teaching": CoTeachingTrainer,
     "dividemix": DivideMixTrainer,
     "fedavg": Trainer,
     "fedcorr": FedCorrTrainer,
@@ -27,6 +30,7 @@ _OWN: dict[str, type[Trainer]] = {
     "fedlnl_linear": FedLNLLinearTrainer,
     "fedlnl_plus": FedLNLPlusTrainer,
     "fedlsr": FedLSRTrainer,
+    "fednoro": FedNoRoTrainer,
     "fedprox": FedProxTrainer,
     "flrd": FLRDTrainer,
     "known_transition": KnownTransitionTrainer,

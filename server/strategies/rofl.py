@@ -11,6 +11,7 @@ from common.errors import InputError
 from common.protocol.messages import ARRAYS, tensors_in
 from common.protocol.statistics import ArrayForm
 from common.sections import Auto, MethodOptions, Share
+from common.settings import Settings
 from server.roster import Member
 from server.strategies.fedavg import MethodState, Strategy
 
@@ -20,6 +21,9 @@ _USUAL_FORGET_RATE = 0.2
 class ForgetOptions(MethodOptions):
     forget_rate: Auto | Share = "auto"
     """The share of each batch that is dropped. `auto` is `noise.rate`, or else 0.2."""
+
+    def rate_in(self, settings: Settings) -> float:
+        return (settings.noise.rate or _USUAL_FORGET_RATE) if self.forget_rate == "auto" else self.forget_rate
 
 
 def merge_centroids(old: Tensor, by_site: Tensor) -> Tensor:
@@ -44,8 +48,7 @@ class RoFLStrategy(Strategy):
         super().attach(state, members)
 
     def site_values(self, site: str) -> dict[str, Any]:
-        rate = self.options.forget_rate
-        return {"forget_rate": (self.settings.noise.rate or _USUAL_FORGET_RATE) if rate == "auto" else rate}
+        return {"forget_rate": self.options.rate_in(self.settings)}
 
     def collected_arrays(self) -> dict[str, ArrayForm]:
         return {"centroids": ArrayForm(tuple(self.state.arrays["centroids"].shape))}

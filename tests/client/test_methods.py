@@ -11,15 +11,19 @@ from support import as_file, blobs, draft, metrics, people, train, train_sites, 
 import fedlnl
 from client.batches import Batch
 from client.trainers import TRAINERS
+from client.trainers.co_teaching import exchanged_loss
 from client.trainers.fedcorr import intrinsic_dimension
+from client.trainers.fednoro import adjusted_loss
 from client.trainers.flrd_selector import loss_gradient
 from client.trainers.losses import ProximalTerm
 from client.trainers.rofl import move_centroids
 from common.errors import InputError
 from common.models.saved_model import SavedModel
+from common.protocol.messages import tensors_in
 from server.checkpoints import CheckpointFolder
 from server.matrix_file import read_matrix
 from server.strategies.fedcorr import StageOptions, plan_stages
+from server.strategies.fednoro import noisy_sites, trust
 from server.strategies.rofl import merge_centroids
 
 PROBS = torch.tensor([[0.8, 0.2], [0.4, 0.6]])
@@ -160,6 +164,48 @@ def test_fedcorr_finds_the_noisy_site_leaves_it_out_and_corrects_its_labels(tmp_
     states = sorted((tmp_path / "checkpoint" / "sites" / "site-3").rglob("10-*.safetensors"))
     assert "labels" in safetensors.torch.load_file(states[-1])
     assert run.accuracy > 0.93
+
+
+def test_co_teaching_trains_each_network_on_the_others_smallest_losses():
+    first, second = torch.tensor([1.0, 2, 9, 7]), torch.tensor([8.0, 3, 1, 5])
+    assert exchanged_loss(first, second, 0.6) == (2 + 9) / 2 + (8 + 3) / 2
+    assert exchanged_loss(first, second, 0.1) == 9 + 8
+
+
+def test_fednoros_loss_by_hand():
+    logits, shares = torch.tensor([[0.5, 0.25, 0.25]]).log().requires_grad_(), torch.tensor([0.2, 0.8, 0])
+    assert adjusted_loss(logits, torch.tensor([0]), shares, None, 0.5).item() == pytest.approx(math.log(3))
+    loss = adjusted_loss(logits, torch.tensor([0]), shares, torch.tensor([[0.1, 0.6, 0.3]]), 0.25)
+    divergence = 0.1 * math.log(0.3) + 0.6 * math.log(0.9) + 0.3 * math.log(0.3)
+    assert loss.item() == pytest.approx(0.75 * math.log(3) + 0.25 * divergence)
+    assert torch.autograd.grad(loss, logits)[0][0, 2] == 0
+
+
+def test_fednoro_weighs_a_noisy_site_by_its_distance_to_the_nearest_clean_one():
+    models = [{"w": torch.tensor([each, 0.0]), "batches": torch.tensor(int(each) ** 2)} for each in (0, 10, 1, 14)]
+    assert trust(models, [False, False, True, True]) == pytest.approx(np.exp([0, 0, -0.25, -1]))
+    assert trust(models, [True] * 4).tolist() == [1] * 4
+
+
+def test_fednoro_marks_sites_of_high_losses_whatever_classes_they_lack():
+    losses = np.array([[0.2, 0.3, -1], [0.3, -1, -1], [2.0, 2.2, -1], [0.25, 0.35, -1], [2.1, 2.0, -1]])
+    assert noisy_sites(losses).tolist() == [False, False, True, False, True]
+    assert not noisy_sites(losses[:1]).any()
+
+
+def test_fednoro_sends_no_loss_of_a_single_row():
+    method = trainer("method=fednoro")
+    method.visit.site.rows.labels[:] = [0, 0, 0, 0, 1]
+    losses = tensors_in(TRAINERS["fednoro"](method.visit).class_losses(), "arrays")["losses"]
+    assert losses[0] >= 0
+    assert losses[1] == -1
+
+
+def test_fednoro_finds_the_noisy_sites(tmp_path):
+    noise = "noise=per_site", "noise.rates=0,0.8,0,0,0.9", "partition.sites=5"
+    run = train(tmp_path, "method=fednoro", *noise, "federation.rounds=10", "method.warm_up=0.3", "train.batch_size=16")
+    assert CheckpointFolder(tmp_path / "checkpoint").load().state.values["noisy"] == ["site-1", "site-4"]
+    assert run.accuracy > 0.9
 
 
 def test_the_selector_s_gradient_by_hand():

@@ -161,7 +161,7 @@ def test_a_class_of_one_person_is_withheld_and_still_listed(tmp_path, monkeypatc
     [
         *(
             ([f"method={method}"], f"method={method} needs each site's own reply")
-            for method in ("flrd", "fedcorr", "rofl")
+            for method in ("flrd", "fedcorr", "fednoro", "rofl")
         ),
         (["partition.sites=2"], "at least 3 sites"),
         (["partition.sites=101"], "100 at most"),
