@@ -51,15 +51,20 @@ def _processor_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def watch_training(words: Sequence[object], run: Path, environment: Mapping[str, str] | None = None) -> Watched:
+def watch_training(
+    words: Sequence[object], run: Path, environment: Mapping[str, str] | None = None, stop_after: int | None = None
+) -> Watched:
     arguments, log = [FEDLNL, "train", *map(str, words), "--out", str(run)], run.with_suffix(".log")
     started, peaks = _processor_seconds(), dict[int, int]()
     with log.open("wb") as output, psutil.Popen(arguments, stdout=output, stderr=output, env=environment) as process:
         while process.poll() is None:
             rounds = finished_rounds(run)
             peaks[rounds] = max(peaks.get(rounds, 0), memory_of_tree(process))
+            if stop_after and rounds >= stop_after:
+                process.terminate()
+                process.wait()
             time.sleep(0.2)
-    if process.returncode:
+    if process.returncode not in (0, 130):
         raise SystemExit(log.read_text())
     return Watched(_processor_seconds() - started, peaks)
 

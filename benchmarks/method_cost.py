@@ -29,15 +29,16 @@ PASSES = {
 
 
 def cost(words: Sequence[str], method: str) -> np.ndarray:
-    """Return the mean seconds of a round, the first apart, and the peak bytes."""
+    """Return the mean seconds of a round, the first and the last apart, and the peak bytes until then."""
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
         common = "data=arrays", "noise=pair", "federation.evaluate_every=1000", f"method={method}"
-        peak = watch_training([*common, *words], run).peak
-        return np.array([mean(end - start for start, end in pairwise(round_ends(run)[:-1])), peak])
+        rounds = next(int(each.partition("=")[2]) for each in words if each.startswith("federation.rounds="))
+        peak = watch_training([*common, *words], run, stop_after=rounds - 1).peak
+        return np.array([mean(end - start for start, end in pairwise(round_ends(run)[: rounds - 1])), peak])
 
 
-def methods(data: Path, repeats: int) -> None:
+def methods(data: Path, repeats: int, _: Sequence[str]) -> None:
     words = [f"data.path={data / 'cifar10.npz'}", "model=cnn", "data.rows=1000", "partition.sites=2"]
     words += ["federation.rounds=7", "runtime.workers=0", "threads=1"]
     ratios: dict[str, list[np.ndarray]] = {method: [] for method in sorted(PASSES)}
@@ -51,7 +52,7 @@ def methods(data: Path, repeats: int) -> None:
         print_row(f"`{method}`", f"{PASSES[method] / 9:.2f}", *map(spread, zip(*each, strict=True)))
 
 
-def default(data: Path, repeats: int) -> None:
+def default(data: Path, repeats: int, chosen: Sequence[str]) -> None:
     print_header("Work", "Time a round", "Peak memory")
     with tempfile.TemporaryDirectory() as scratch:
         many, rng = Path(scratch) / "many.npz", np.random.default_rng(0)
@@ -64,8 +65,10 @@ def default(data: Path, repeats: int) -> None:
                 *(data / "cifar10.npz", "model=cnn", "data.rows=2000", "partition.sites=4", "federation.rounds=9")
             ],
             "1,000 classes, `mlp`": [many, "partition.sites=50", "federation.rounds=9"],
+            # At the usual rate, those rounds are all warm-up.
+            "1,000 classes, correcting": [many, "partition.sites=50", "federation.rounds=9", "train.lr=0.1"],
         }
-        for name, (path, *rest) in works.items():
+        for name, (path, *rest) in ((name, each) for name, each in works.items() if name.startswith(tuple(chosen))):
             words = [f"data.path={path}", *map(str, rest)]
             ratios = [cost(words, "fedlnl_plus") / cost(words, "fedavg") for _ in range(repeats)]
             print_row(name, *map(spread, zip(*ratios, strict=True)))
@@ -77,9 +80,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--measures", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--works", nargs="+", default=[""], help="how the names of `default`'s works start")
     options = parser.parse_args()
     for name in options.measures:
-        measures[name](options.data, options.repeats)
+        measures[name](options.data, options.repeats, options.works)
         print()
 
 

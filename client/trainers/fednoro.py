@@ -57,7 +57,7 @@ class FedNoRoTrainer(Trainer):
         return adjusted_loss(self.classifier.logits(batch.inputs), batch.labels, self.shares, targets, self.weight)
 
     def class_losses(self) -> RecordDict:
-        """Return the mean loss for each label, or -1 if it would be a single row's, or of fewer than the policy allows."""
+        """Return the mean loss for each label, or -1 if that has one row, or fewer than the policy allows."""
         site = self.visit.site
         losses, labels = self.classifier.scan(site.rows, lambda logits, given: [row_losses(logits, given), given])
         means = labels.bincount(losses, len(self.counts)) / self.counts.clamp_min(1)
