@@ -68,13 +68,16 @@ def round_ends(run: Path) -> list[float]:
 
 
 def run_fedlnl(job: Job | None, words: Sequence[str], rounds: int | None = None) -> Timing:
-    """With `rounds`, stop there, before the label lists that no peer writes."""
+    """With `rounds`, stop there. More are planned, as the last one ends with a test of the labels that no peer runs."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         run, started = Path(scratch), time.time()
         command = [FEDLNL, "train", *(job.words() if job else ()), *words, "--out", scratch]
+        command += (
+            [f"federation.rounds={2 * rounds}", f"federation.evaluate_every={2 * rounds}"] if job and rounds else []
+        )
         with subprocess.Popen(command, stdout=log, stderr=log) as process:
             while rounds and process.poll() is None and finished_rounds(run) < rounds:
-                time.sleep(0.2)
+                time.sleep(0.05)
             if rounds:
                 time.sleep(0.05)
                 process.terminate()
@@ -84,7 +87,7 @@ def run_fedlnl(job: Job | None, words: Sequence[str], rounds: int | None = None)
             raise SystemExit(log.read())
         state = safetensors.torch.load_file(run / "checkpoint/latest.safetensors")
         weights = {name.removeprefix("weights/"): each for name, each in state.items() if name.startswith("weights/")}
-        return Timing(started, round_ends(run), ended, job and job.accuracy(weights))
+        return Timing(started, round_ends(run)[:rounds], ended, job and job.accuracy(weights))
 
 
 def run_peer(name: str, job: Job, setting: Setting, seed: int, pfl_python: str | None = None) -> Timing:

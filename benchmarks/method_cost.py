@@ -28,14 +28,13 @@ PASSES = {
 }
 
 
-def cost(words: Sequence[str], method: str) -> np.ndarray:
-    """Return the mean seconds of a round, the first and the last apart, and the peak bytes until then."""
+def cost(words: Sequence[str], method: str, first: int, last: int) -> np.ndarray:
+    """Return the mean seconds of the rounds from `first` to `last`, and the peak bytes until then."""
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
         common = "data=arrays", "noise=pair", "federation.evaluate_every=1000", f"method={method}"
-        rounds = next(int(each.partition("=")[2]) for each in words if each.startswith("federation.rounds="))
-        peak = watch_training([*common, *words], run, stop_after=rounds - 1).peak
-        return np.array([mean(end - start for start, end in pairwise(round_ends(run)[: rounds - 1])), peak])
+        peak = watch_training([*common, *words], run, stop_after=last).peak
+        return np.array([mean(end - start for start, end in pairwise(round_ends(run)[first - 2 : last])), peak])
 
 
 def methods(data: Path, repeats: int, _: Sequence[str]) -> None:
@@ -45,8 +44,8 @@ def methods(data: Path, repeats: int, _: Sequence[str]) -> None:
     for _ in range(repeats):
         for number, method in enumerate(ratios):
             if number % 4 == 0:
-                plain = cost(words, "fedavg")
-            ratios[method].append(cost(words, method) / plain)
+                plain = cost(words, "fedavg", 2, 6)
+            ratios[method].append(cost(words, method, 2, 6) / plain)
     print_header("Method", "Passes", "Time a round", "Peak memory")
     for method, each in ratios.items():
         print_row(f"`{method}`", f"{PASSES[method] / 9:.2f}", *map(spread, zip(*each, strict=True)))
@@ -59,18 +58,18 @@ def default(data: Path, repeats: int, chosen: Sequence[str]) -> None:
         labels = np.arange(50_000) % 1000
         rows = rng.standard_normal((1000, 512), np.float32)[labels] + rng.standard_normal((50_000, 512), np.float32)
         np.savez(many, x_train=rows, y_train=labels, x_test=rows[:1000], y_test=labels[:1000])
-        works = {
-            "Fashion-MNIST, `mlp`": [data / "fashion.npz", "partition.sites=100", "federation.rounds=25"],
-            "CIFAR-10, `cnn`": [
-                *(data / "cifar10.npz", "model=cnn", "data.rows=2000", "partition.sites=4", "federation.rounds=9")
-            ],
-            "1,000 classes, `mlp`": [many, "partition.sites=50", "federation.rounds=9"],
-            # At the usual rate, those rounds are all warm-up.
-            "1,000 classes, correcting": [many, "partition.sites=50", "federation.rounds=9", "train.lr=0.1"],
+        cnn = "model=cnn", "data.rows=2000", "partition.sites=4"
+        works = {  # the rounds that are timed, the file, and other settings
+            "Fashion-MNIST, `mlp`": (2, 24, data / "fashion.npz", "partition.sites=100", "federation.rounds=25"),
+            "CIFAR-10, `cnn`": (2, 8, data / "cifar10.npz", *cnn, "federation.rounds=9"),
+            "1,000 classes, warming up": (2, 8, many, "partition.sites=50", "federation.rounds=9"),
+            "1,000 classes, correcting": (6, 11, many, "partition.sites=50", "federation.rounds=60", "train.lr=0.1"),
         }
-        for name, (path, *rest) in ((name, each) for name, each in works.items() if name.startswith(tuple(chosen))):
-            words = [f"data.path={path}", *map(str, rest)]
-            ratios = [cost(words, "fedlnl_plus") / cost(words, "fedavg") for _ in range(repeats)]
+        for name in [name for name in works if name.startswith(tuple(chosen))]:
+            first, last, path, *rest = works[name]
+            words = [f"data.path={path}", *rest]
+            pairs = ([cost(words, each, first, last) for each in ("fedlnl_plus", "fedavg")] for _ in range(repeats))
+            ratios = [ours / plain for ours, plain in pairs]
             print_row(name, *map(spread, zip(*ratios, strict=True)))
 
 

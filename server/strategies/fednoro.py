@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class FedNoRoStrategy(Strategy):
             form = ReplyForm({ARRAYS: {"losses": ArrayForm((len(self.briefing.classes),), low=-1)}})
             replies = send(self.query("class_losses", sorted(self.members)), form, required=False)
             losses = np.array([tensors_in(each.content, ARRAYS)["losses"].tolist() for each in replies.values()])
-            self.state.values["noisy"] = np.array(list(replies))[noisy_sites(losses)].tolist() if replies else []
+            self.state.values["noisy"] = list(compress(replies, noisy_sites(losses))) if replies else []
         return metrics
 
     def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
