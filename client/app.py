@@ -1,6 +1,7 @@
 """The Flower ClientApp: the same one in every runtime."""
 
 import logging
+import weakref
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -74,11 +75,13 @@ def _open_visit(site: Site, request: RecordDict) -> Visit:
         raise Refusal("the model is not installed there")
     classifier = _reused_classifier(job.model, site.encoding, len(site.classes), site.device, job.precision)
     weights, scaling = tensors_in(request, messages.WEIGHTS), request.get(messages.SCALING)
-    if scaling is not None and classifier.scaled_by is scaling:  # a worker gets the same record for a whole run
+    if (
+        scaling is not None and classifier.scaled_by and classifier.scaled_by() is scaling
+    ):  # a worker gets the same record for a whole run
         classifier.load_weights(weights)
     else:
         classifier.load(weights, tensors_in(request, messages.SCALING))
-        classifier.scaled_by = scaling
+        classifier.scaled_by = None if scaling is None else weakref.ref(scaling)
     try:
         state = StateFolder(site.state_folder, envelope).load()
     except DamagedState as damaged:

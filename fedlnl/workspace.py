@@ -46,7 +46,11 @@ class Workspace:
 
     def _open_site(self, number: int, worker: int = 0) -> Site:
         """`worker` decides which GPU the site uses."""
-        name, data, threads = self.site_names[number], self._load("sites", self._starts[number]), self.resources.threads
+        name, data, threads = (
+            self.site_names[number],
+            self._load("site-data", self._starts[number]),
+            self.resources.threads,
+        )
         return build_site(name, data, self._classes, self._encoding, self.settings, self.out, threads, worker)
 
     def _load(self, name: str, start: int = 0) -> Any:
@@ -106,4 +110,4 @@ def _write(folder: Path, settings: Settings, federation: Federation, resources: 
             return starts
 
     dump("task", task)
-    dump("plan", (settings, resources, list(sites), task.classes, task.encoding, dump("sites", *sites.values())))
+    dump("plan", (settings, resources, list(sites), task.classes, task.encoding, dump("site-data", *sites.values())))

@@ -1,6 +1,7 @@
 """A network with its preprocessing: from stored rows to logits."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 
@@ -42,7 +43,7 @@ def preprocessing(model: ModelSettings, encoding: Encoding) -> Preprocessing:
 class Classifier:
     """Built once in each process, and loaded with other weights for every visit."""
 
-    scaled_by: object = None
+    scaled_by: weakref.ref[object] | None = None
     """Where the loaded scaling came from, if the caller has noted that."""
 
     def __init__(

@@ -76,7 +76,7 @@ class FedNoRoStrategy(Strategy):
     def take_in(self, server_round: int, replies: Mapping[str, Message]) -> dict[str, Any]:
         rows = [values_in(each.content)["rows"] for each in replies.values()]
         weights = [tensors_in(each.content, WEIGHTS) for each in replies.values()]
-        trusted = rows * trust(weights, [self.site_values(site)["is_noisy"] for site in replies])
+        trusted = np.array(rows) * trust(weights, [self.site_values(site)["is_noisy"] for site in replies])
         shares = site_shares(trusted.tolist(), self.settings.federation.max_site_share).tolist()
         aggregator = Aggregator(self.train_reply_form(), {site: (shares[n], 1) for n, site in enumerate(replies)})
         for site, reply in replies.items():

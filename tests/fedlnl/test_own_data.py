@@ -29,7 +29,7 @@ from support import (
 import fedlnl
 from client.data.site_data import hold_out
 from common.errors import InputError
-from common.models.features import FeatureExtractor
+from common.models.forward import Forward
 from common.models.saved_model import SavedModel
 from fedlnl.inference.export import export_onnx
 from fedlnl.reports.closing import closing_summary
@@ -233,7 +233,7 @@ def test_a_frozen_backbone_runs_once_and_is_never_sent(tmp_path, studios, backbo
     words = *backbones["transformers"], "method=fedlnl_plus"
     first = train_sites(studios[0], tmp_path / "first", *words)
     assert metrics(first.folder)[0]["bytes_up"] < 5000
-    monkeypatch.setattr(FeatureExtractor, "_embed", None)
+    monkeypatch.setattr(Forward, "_in_pytorch", None)
     assert model_bytes(train_sites(studios[0], tmp_path / "again", *words).folder) == model_bytes(first.folder)
 
 
