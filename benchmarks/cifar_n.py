@@ -2,7 +2,7 @@
 
 python benchmarks/cifar_n.py DATA OUT [KEY=VALUE...]
 
-DATA holds cifar10.npz and cifar100.npz, in the layout of `data=arrays`. Run it again to resume.
+DATA holds cifar10.npz, cifar100.npz or both, in the layout of `data=arrays`. Run it again to resume.
 """
 
 import sys
@@ -21,7 +21,9 @@ SITES, SEEDS = 100, (1, 2, 3)
 def main(data: Path, out: Path, words: list[str]) -> None:
     print_header("Set", "Pictures", "Accuracy of each seed, %", "Mean", "Lowest recall of a class")
     for name, given in SETS.items():
-        with np.load(path := data / f"{name}.npz") as arrays:
+        if not (path := data / f"{name}.npz").exists():
+            continue
+        with np.load(path) as arrays:
             rows, classes = len(arrays["y_train"]), arrays["classes"].tolist()
         drafted = draft_training([rows // SITES] * SITES, {"name": "images", "classes": classes})
         # No method here reads a validation set, so no row is set aside with its true label.
