@@ -49,8 +49,8 @@ def is_perceptron(classifier: Classifier) -> bool:
 def descend(visit: Visit, batches: Iterable[Batch], loss: WrittenOutLoss) -> Tensor:
     """Take a step on each batch as `Descent` would, and return the mean loss of a row."""
     perceptron, train, total, rows = _reused(visit.classifier.network), visit.job.train, 0.0, 0
-    # The server refuses the NaN of a run that diverges, and says so.
-    with using_blas_threads(visit.site.threads), np.errstate(all="ignore"):
+    # Products this small gain little from threads. The server refuses the NaN of a run that diverges, and says so.
+    with using_blas_threads(1), np.errstate(all="ignore"):
         for batch in batches:
             inputs, loss_of = loss(batch)
             flat = inputs.numpy().reshape(size := inputs.shape[0], -1)
