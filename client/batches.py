@@ -82,7 +82,7 @@ def all_epochs(
     """Yield what `epoch_batches` would in turn, for a site that is small enough to be prepared all at once."""
     count, device = len(source.labels), source.labels.device
     order = torch.cat([torch.randperm(count, generator=generator) for _ in range(epochs)]).to(device)
-    inputs = preprocess(source.store.index_select(0, source.positions).to(device))
+    inputs = preprocess(source.stored(torch.arange(count)))
     sizes = [min(batch_size, count - start) for start in range(0, count, batch_size)] * epochs
     columns = inputs.index_select(0, order), source.labels.index_select(0, order), order
     yield from map(Batch, *(column.split_with_sizes(sizes) for column in columns))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from client.batches import Batch
 from client.visit import Visit
-from common.devices import using_blas_threads
+from common.devices import using_one_blas_thread
 from common.models.classifier import Classifier
 
 LossOfLogits = Callable[[Any], tuple[Any, Any]]
@@ -50,7 +50,7 @@ def descend(visit: Visit, batches: Iterable[Batch], loss: WrittenOutLoss) -> Ten
     """Take a step on each batch as `Descent` would, and return the mean loss of a row."""
     perceptron, train, total, rows = _reused(visit.classifier.network), visit.job.train, 0.0, 0
     # Products this small gain little from threads. The server refuses the NaN of a run that diverges, and says so.
-    with using_blas_threads(1), np.errstate(all="ignore"):
+    with using_one_blas_thread(), np.errstate(all="ignore"):
         for batch in batches:
             inputs, loss_of = loss(batch)
             flat = inputs.numpy().reshape(size := inputs.shape[0], -1)

@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from common.errors import FedLNLError, InputError
+from common.errors import FedLNLError, InputError, first_line
 from common.settings import Precision
 from common.work import progress_logger
 
@@ -65,7 +65,7 @@ def _gpu_fault(index: int) -> str:
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
         if is_out_of_memory(error):
             raise
-        return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        return first_line(error)
     return ""
 
 
@@ -90,7 +90,7 @@ def announce_device(setting: str) -> None:
     name = {"cpu": "the CPU", "mps": "Apple's GPU"}.get(
         device.type
     ) or f"{torch.cuda.get_device_name(device)} ({device})"
-    others = torch.cuda.device_count() - 1 if device.type == "cuda" and ":" not in setting else 0
+    others = _gpu_count() - 1 if device.type == "cuda" and ":" not in setting else 0
     progress_logger.info("Computing on %s%s", name, f", one of {others + 1} GPUs" if others else "")
 
 
@@ -145,9 +145,9 @@ def using_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def using_blas_threads(threads: int) -> AbstractContextManager[Any]:
+def using_one_blas_thread() -> AbstractContextManager[Any]:
     """For NumPy and SciPy, whose idle threads spin and slow the sites beside this one."""
-    return _blas_libraries().limit(limits=threads)
+    return _blas_libraries().limit(limits=1)
 
 
 @cache

@@ -38,3 +38,8 @@ def count(number: int, noun: str) -> str:
 def printable(text: object, limit: int = 300) -> str:
     """Make text from the other side safe to show: short, on one line and without terminal codes."""
     return "".join(character if character.isprintable() else " " for character in str(text)[:limit])
+
+
+def first_line(error: BaseException) -> str:
+    """Return the start of a library's error, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

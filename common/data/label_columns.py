@@ -27,7 +27,10 @@ def manifest_label_column(table: Table, files: str | None) -> str:
 
 def one_hot_marks(table: Table, files: str | None) -> pd.DataFrame | None:
     """Return which classes each row is marked with, if columns of 0 and 1 stand in place of a label column."""
-    lowered = ((name, cells.str.lower()) for name, cells in table.cells.items() if name != files)
+    larger = {name for name, column in table.plain.items() if (column.values > 1).any()}  # a wide table has thousands
+    lowered = (
+        (name, table.cells[name].str.lower()) for name in table.cells.columns if name != files and name not in larger
+    )
     marks = pd.DataFrame(
         {name: cells.isin(_ON) for name, cells in lowered if cells.isin(_ON + _OFF).all() and (cells != "").any()}
     )

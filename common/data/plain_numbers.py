@@ -28,6 +28,10 @@ class PlainColumn(NamedTuple):
     ambiguous: np.ndarray
     """Those such as 1,234. Neither kind includes cells that the file stores as numbers."""
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self.values % 1 > 0).any()
+
     def within(self, rows: np.ndarray) -> "PlainColumn":
         """Return the column with its other cells emptied."""
         return PlainColumn(np.where(rows, self.values, np.nan), self.style, self.proving & rows, self.ambiguous & rows)

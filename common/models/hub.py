@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from common.errors import FedLNLError, InputError, count, short_list
+from common.errors import FedLNLError, InputError, count, first_line, short_list
 from common.models.weight_names import Encoder, quiet_transformers
 from common.settings import ModelSettings
 
@@ -55,7 +55,7 @@ def loading(name: str, path: Path | None) -> Iterator[None]:
     except FedLNLError:
         raise
     except Exception as error:  # the hub, the two libraries and the file formats each have their own
-        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        reason = first_line(error)
         if path:
             raise InputError(f'{path} does not hold the weights of "{name}" ({reason}). Check model.path.') from None
         raise InputError(

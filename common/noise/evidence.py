@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from common.devices import using_blas_threads
+from common.devices import using_one_blas_thread
 from common.noise import anchors
 from common.noise.transition import label_posterior
 
@@ -212,7 +212,7 @@ def _fit(rows: JudgedRows, most_strength: float, log_slope: float, slope_deviati
 
     limits = [(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE), (0, most_strength), *[(-_MOST_BIAS, _MOST_BIAS)] * classes]
     start, bounds = np.r_[log_slope, min(1, most_strength / 2), np.zeros(classes)], np.array(limits) / units[:, None]
-    with using_blas_threads(1):
+    with using_one_blas_thread():
         best = minimize(cost, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.02})
     values = best.x * units
     derivatives = torch.from_numpy(np.column_stack(by_row(values)[1])).double()

@@ -52,7 +52,7 @@ class _Display:
         if metrics.get("accuracy") is not None:
             self._accuracy = f"  {_score(metrics)}"
         text += self._accuracy
-        if done <= self._first + 1 and self._timed_from[0] < done:
+        if done <= self._first + 1:
             self._timed_from = done, now
         if self._timed_from[0] < done < self._rounds:
             pace = (now - self._timed_from[1]) / (done - self._timed_from[0])

@@ -3,8 +3,6 @@
 import statistics
 from pathlib import Path
 
-import numpy as np
-
 from common.data.folders import list_files_near
 from common.data.label_columns import one_hot_marks
 from common.data.layout import words
@@ -49,8 +47,6 @@ def _has_only_labels(table: Table, files: str) -> bool:
 
 
 def _is_one_hot(table: Table, files: str) -> bool:
-    if sum(np.nanmax(column.values) > 1 for column in table.plain.values()) > 2:
-        return False
     marks = one_hot_marks(table, files)
     return marks is not None and len(marks.columns) >= len(table.cells.columns) - 2
 

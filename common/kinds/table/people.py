@@ -53,9 +53,7 @@ def find_people(table: Table, names: Sequence[str], measured: Collection[str] = 
     signs = {name: sign for name, present in repeating.items() if (sign := _sign(name, present, others))}
     if not signs:
         return []
-    repeating |= _repeating(
-        table, [name for name in names if name in measured and _are_whole(table.plain[name].values)]
-    )
+    repeating |= _repeating(table, [name for name in names if name in measured and table.plain[name].is_whole])
     known = repeating[max(signs, key=signs.__getitem__)]
     signs |= {name: Sign.FORM for name in repeating.keys() - signs.keys() if _numbers_them(repeating[name], known)}
     ranked = sorted(signs, key=lambda name: (-signs[name], -repeating[name].nunique(), name))
@@ -66,10 +64,6 @@ def find_people(table: Table, names: Sequence[str], measured: Collection[str] = 
 def _repeating(table: Table, names: Sequence[str]) -> dict[str, pd.Series]:
     filled = ((name, table.cells[name][~numbers.is_missing(table.cells[name])]) for name in names)
     return {name: present for name, present in filled if FEWEST_ROWS_SHOWN <= present.nunique() < len(present)}
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return not (values % 1 > 0).any()
 
 
 def people_of(cells: pd.Series) -> np.ndarray:
